@@ -1,0 +1,17 @@
+//! Spaces, the environment traits and the built-in environments. This crate knows nothing of learning.
+//!
+//! Implement [`Env`] for an environment of your own. [`Envs`] is the batch form that training uses.
+
+pub mod builtin;
+pub mod classic;
+mod env;
+mod envs;
+mod many;
+pub mod random;
+mod space;
+
+pub use env::{Action, Env, Step};
+pub use envs::{EnvError, EnvSpec, Envs, Outcome, Snapshot, Status};
+pub use many::Many;
+pub use random::Rng;
+pub use space::{Dtype, Element, Space};

@@ -1,0 +1,198 @@
+//! The sets that observations and actions come from, and their flat form.
+
+use serde::{Deserialize, Serialize};
+
+/// The number type that Python sees, named as in NumPy. In Rust every value is an `f32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum Dtype {
+    Float16,
+    Float32,
+    Float64,
+    Int8,
+    Int16,
+    Int32,
+    Int64,
+    Uint8,
+    Uint16,
+    Uint32,
+    Uint64,
+    Bool,
+}
+
+/// A space, as in Gymnasium.
+///
+/// A value is held flat, as one `f32` per [`Element`], in row-major order and with the parts of a tuple or
+/// dictionary one after another. A discrete value is held as its index from zero, without `start`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Space {
+    /// An array of numbers, each within its own bounds.
+    Box {
+        /// The array's shape.
+        shape: Vec<usize>,
+        /// The lower bounds, which may be infinite.
+        #[serde(with = "bounds")]
+        low: Vec<f32>,
+        /// The upper bounds, which may be infinite.
+        #[serde(with = "bounds")]
+        high: Vec<f32>,
+        /// The array's type.
+        dtype: Dtype,
+    },
+    /// One of `n` integers.
+    Discrete {
+        /// The number of values.
+        n: usize,
+        /// The first value.
+        start: i64,
+        /// The value's type.
+        dtype: Dtype,
+    },
+    /// An array of independent discrete values.
+    MultiDiscrete {
+        /// The array's shape.
+        shape: Vec<usize>,
+        /// The number of values of each element.
+        nvec: Vec<usize>,
+        /// The first value of each element.
+        start: Vec<i64>,
+        /// The array's type.
+        dtype: Dtype,
+    },
+    /// An array of zeros and ones.
+    MultiBinary {
+        /// The array's shape.
+        shape: Vec<usize>,
+    },
+    /// Several spaces in order.
+    Tuple(Vec<Space>),
+    /// Several spaces by name.
+    Dict(Vec<(String, Space)>),
+}
+
+/// One number of a flat value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Element {
+    /// A quantity.
+    Real {
+        /// The least value.
+        low: f32,
+        /// The greatest value.
+        high: f32,
+        /// Whether only whole numbers are allowed.
+        whole: bool,
+    },
+    /// An index below this count.
+    Choice(usize),
+}
+
+impl Space {
+    /// The most elements in a space, and the most values of a choice: all that an `f32` counts exactly.
+    pub const MAX_SIZE: usize = 1 << 24;
+    /// The deepest nesting of tuples and dictionaries.
+    pub const MAX_DEPTH: usize = 16;
+
+    /// A vector of floats within the given bounds.
+    pub fn vector(low: impl Into<Vec<f32>>, high: impl Into<Vec<f32>>) -> Self {
+        let low = low.into();
+        Self::Box { shape: vec![low.len()], low, high: high.into(), dtype: Dtype::Float32 }
+    }
+
+    /// A vector of floats, each between minus and plus its limit.
+    pub fn symmetric(limits: &[f32]) -> Self {
+        Self::vector(limits.iter().map(|limit| -limit).collect::<Vec<_>>(), limits)
+    }
+
+    /// The integers from zero to `n` − 1.
+    pub fn discrete(n: usize) -> Self {
+        Self::Discrete { n, start: 0, dtype: Dtype::Int64 }
+    }
+
+    /// The spaces directly inside a tuple or dictionary.
+    pub fn parts(&self) -> Vec<&Space> {
+        match self {
+            Self::Tuple(parts) => parts.iter().collect(),
+            Self::Dict(parts) => parts.iter().map(|(_, part)| part).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The number of floats in a flat value.
+    pub fn width(&self) -> usize {
+        match self {
+            Self::Discrete { .. } => 1,
+            Self::Box { shape, .. } | Self::MultiDiscrete { shape, .. } | Self::MultiBinary { shape } => {
+                shape.iter().fold(1, |product, &side| product.saturating_mul(side))
+            }
+            _ => self.parts().iter().fold(0, |sum, part| sum.saturating_add(part.width())),
+        }
+    }
+
+    /// What each float of a flat value means.
+    pub fn elements(&self) -> Vec<Element> {
+        match self {
+            Self::Box { low, high, dtype, .. } => {
+                let whole = !matches!(dtype, Dtype::Float16 | Dtype::Float32 | Dtype::Float64);
+                low.iter().zip(high).map(|(&low, &high)| Element::Real { low, high, whole }).collect()
+            }
+            Self::Discrete { n, .. } => vec![Element::Choice(*n)],
+            Self::MultiDiscrete { nvec, .. } => nvec.iter().copied().map(Element::Choice).collect(),
+            Self::MultiBinary { .. } => vec![Element::Choice(2); self.width()],
+            _ => self.parts().into_iter().flat_map(Self::elements).collect(),
+        }
+    }
+
+    /// Says what is wrong with the space, if anything.
+    pub fn check(&self) -> Result<(), String> {
+        self.check_shape(0)?;
+        if !(1..=Self::MAX_SIZE).contains(&self.width()) {
+            return Err(format!("it has {} elements, and must have 1 to {}", self.width(), Self::MAX_SIZE));
+        }
+        self.elements().into_iter().enumerate().try_for_each(|(index, element)| match element {
+            Element::Real { low, high, .. }
+                if low <= high && low < f32::INFINITY && high > f32::NEG_INFINITY =>
+            {
+                Ok(())
+            }
+            Element::Real { low, high, .. } => Err(format!("element {index} has the bounds [{low}, {high}]")),
+            Element::Choice(1..=Self::MAX_SIZE) => Ok(()),
+            Element::Choice(n) => {
+                Err(format!("element {index} has {n} values, and must have 1 to {}", Self::MAX_SIZE))
+            }
+        })
+    }
+
+    fn check_shape(&self, depth: usize) -> Result<(), String> {
+        let lengths = match self {
+            _ if depth > Self::MAX_DEPTH => {
+                return Err(format!("it nests more than {} deep", Self::MAX_DEPTH));
+            }
+            Self::Box { low, high, .. } => [low.len(), high.len()],
+            Self::MultiDiscrete { nvec, start, .. } => [nvec.len(), start.len()],
+            _ => return self.parts().iter().try_for_each(|part| part.check_shape(depth + 1)),
+        };
+        if lengths != [self.width(); 2] {
+            return Err(format!("it has {} elements but bounds for {lengths:?}", self.width()));
+        }
+        Ok(())
+    }
+}
+
+/// JSON has no infinity, so bounds are written as text.
+mod bounds {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(bounds: &[f32], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(bounds.iter().map(|bound| format!("{bound:?}")))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<f32>, D::Error> {
+        Vec::<String>::deserialize(deserializer)?
+            .iter()
+            .map(|text| text.parse().map_err(Error::custom))
+            .collect()
+    }
+}

@@ -1,0 +1,151 @@
+//! One fully connected layer: where its parameters lie, and its share of each pass.
+
+use std::ops::Range;
+
+use crate::buffer::{Buffer, LANES, padded, stride};
+use crate::kernel::narrow::{add_dots, add_rows};
+use crate::kernel::product::{Finish, Product, Start};
+use crate::kernel::transpose::transpose;
+use crate::model::TensorLayout;
+use surefoot_simd::SimdLevel;
+
+/// Up to this many outputs, dot products beat a product that leaves most lanes empty.
+const NARROW_OUTPUTS: usize = 4;
+
+/// z = x·W + b, on rows that are [`stride`] floats apart.
+#[derive(Clone, Debug)]
+pub(crate) struct Dense {
+    pub inputs: usize,
+    pub outputs: usize,
+    /// A narrow layer stores a row of weights per output; any other stores a row per input.
+    narrow: bool,
+    weights: Range<usize>,
+    bias: Range<usize>,
+    level: SimdLevel,
+}
+
+impl Dense {
+    /// A layer whose parameters start at `offset`. Only a last layer can be narrow, as that has no activation.
+    pub fn new(inputs: usize, outputs: usize, is_last: bool, offset: usize, level: SimdLevel) -> Self {
+        let narrow = is_last && outputs <= NARROW_OUTPUTS;
+        let end = offset + if narrow { outputs * stride(inputs) } else { inputs * stride(outputs) };
+        Self { inputs, outputs, narrow, weights: offset..end, bias: end..end + padded(outputs), level }
+    }
+
+    /// The layer's part of the flat parameters.
+    pub fn span(&self) -> Range<usize> {
+        self.weights.start..self.bias.end
+    }
+
+    pub fn tensors(&self, name: &str) -> [TensorLayout; 2] {
+        let weight = TensorLayout {
+            name: format!("{name}.weight"),
+            shape: vec![self.outputs, self.inputs],
+            offset: self.weights.start,
+            strides: if self.narrow { [stride(self.inputs), 1] } else { [1, stride(self.outputs)] },
+        };
+        let bias = TensorLayout {
+            name: format!("{name}.bias"),
+            shape: vec![self.outputs],
+            offset: self.bias.start,
+            strides: [1, 0],
+        };
+        [weight, bias]
+    }
+
+    /// Writes the weights with a row per output, as [`Dense::pull_back`] needs them.
+    pub fn transpose_weights(&self, flat: &[f32], transposed: &mut Buffer) {
+        if self.narrow {
+            transposed.grow(self.weights.len()).copy_from_slice(&flat[self.weights.clone()]);
+            return;
+        }
+        // Whole blocks of inputs go through the kernel, and the rest one by one.
+        let whole = self.inputs / LANES * LANES;
+        let (from_stride, to_stride) = (stride(self.outputs), stride(self.inputs));
+        let from = &flat[self.weights.clone()];
+        let to = transposed.grow(padded(self.outputs) * to_stride);
+        transpose(self.level, (whole, padded(self.outputs)), from, from_stride, to, to_stride);
+        for input in whole..self.inputs {
+            for output in 0..self.outputs {
+                to[output * to_stride + input] = from[input * from_stride + output];
+            }
+        }
+    }
+
+    /// z = finish(x·W + b), with W and b taken from `flat`.
+    pub fn affine(&self, flat: &[f32], rows: usize, x: &[f32], finish: Finish, z: &mut [f32]) {
+        let bias = &flat[self.bias.clone()];
+        if self.narrow {
+            let bias: &[f32; NARROW_OUTPUTS] = bias.first_chunk().expect("the bias is padded");
+            for row in 0..rows {
+                z[row * stride(self.outputs)..][..NARROW_OUTPUTS].copy_from_slice(bias);
+            }
+        }
+        self.multiply(flat, rows, x, Start::Bias(bias), finish, z);
+    }
+
+    /// z = finish(z + x·W), with W taken from `flat`.
+    pub fn add_linear(&self, flat: &[f32], rows: usize, x: &[f32], finish: Finish, z: &mut [f32]) {
+        self.multiply(flat, rows, x, Start::Keep, finish, z);
+    }
+
+    fn multiply(&self, flat: &[f32], rows: usize, x: &[f32], start: Start, finish: Finish, z: &mut [f32]) {
+        let weights = &flat[self.weights.clone()];
+        let (x_stride, z_stride) = (stride(self.inputs), stride(self.outputs));
+        if self.narrow {
+            return add_dots(self.level, &x[..rows * x_stride], weights, self.inputs, z, z_stride);
+        }
+        Product {
+            rows,
+            depth: self.inputs,
+            columns: padded(self.outputs),
+            a: x,
+            a_strides: (x_stride, 1),
+            b: weights,
+            b_stride: z_stride,
+            c_stride: z_stride,
+            start,
+            finish,
+        }
+        .write(self.level, z);
+    }
+
+    /// dx = finish(dz·Wᵀ)
+    pub fn pull_back(&self, transposed: &[f32], rows: usize, dz: &[f32], finish: Finish, dx: &mut [f32]) {
+        Product {
+            rows,
+            depth: self.outputs,
+            columns: padded(self.inputs),
+            a: dz,
+            a_strides: (stride(self.outputs), 1),
+            b: transposed,
+            b_stride: stride(self.inputs),
+            c_stride: stride(self.inputs),
+            start: Start::Zero,
+            finish,
+        }
+        .write(self.level, dx);
+    }
+
+    /// Adds xᵀ·dz to the weights' part of `gradient`, and the rows of dz to the bias's.
+    pub fn add_gradient(&self, rows: usize, x: &[f32], dz: &[f32], gradient: &mut [f32]) {
+        let (input_side, output_side) = ((x, self.inputs), (dz, self.outputs));
+        let ((a, height), (b, width)) =
+            if self.narrow { (output_side, input_side) } else { (input_side, output_side) };
+        Product {
+            rows: height,
+            depth: rows,
+            columns: padded(width),
+            a,
+            a_strides: (1, stride(height)),
+            b,
+            b_stride: stride(width),
+            c_stride: stride(width),
+            start: Start::Keep,
+            finish: Finish::Store,
+        }
+        .write(self.level, &mut gradient[self.weights.clone()]);
+        let dz_stride = stride(self.outputs);
+        add_rows(self.level, &dz[..rows * dz_stride], dz_stride, &mut gradient[self.bias.clone()]);
+    }
+}

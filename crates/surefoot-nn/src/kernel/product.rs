@@ -1,0 +1,214 @@
+//! The matrix product behind every pass.
+//!
+//! It is written here, not taken from a BLAS, for two properties: the bias and the activation's slope are
+//! applied while the sums are in registers, and each element is summed in one fixed order whatever the
+//! number of rows, so a row's result never depends on its neighbours.
+#![allow(unsafe_code)]
+
+use std::slice;
+
+use fearless_simd::prelude::*;
+
+use crate::activation::Activation;
+use crate::buffer::LANES;
+use surefoot_simd::{SimdLevel, with_simd};
+
+/// What the sums start from.
+#[derive(Clone, Copy)]
+pub(crate) enum Start<'a> {
+    Zero,
+    /// The same row for every row of the result.
+    Bias(&'a [f32]),
+    /// What the result already holds.
+    Keep,
+}
+
+/// What happens to the finished sums.
+#[derive(Clone, Copy)]
+pub(crate) enum Finish<'a> {
+    Store,
+    Activate(Activation),
+    /// Multiply by the activation's slope at these outputs, which are laid out like the result.
+    Chain(Activation, &'a [f32]),
+}
+
+/// C = finish(start + A·B), where A is `rows` × `depth` and B is `depth` × `columns`.
+#[derive(Clone, Copy)]
+pub(crate) struct Product<'a> {
+    pub rows: usize,
+    pub depth: usize,
+    /// A multiple of [`LANES`].
+    pub columns: usize,
+    pub a: &'a [f32],
+    /// The distances between A's rows and between its columns; swapping them transposes A.
+    pub a_strides: (usize, usize),
+    pub b: &'a [f32],
+    pub b_stride: usize,
+    pub c_stride: usize,
+    pub start: Start<'a>,
+    pub finish: Finish<'a>,
+}
+
+impl Product<'_> {
+    pub fn write(&self, level: SimdLevel, c: &mut [f32]) {
+        assert!(self.rows > 0 && self.depth > 0 && self.columns.is_multiple_of(LANES));
+        assert!(self.a.len() > (self.rows - 1) * self.a_strides.0 + (self.depth - 1) * self.a_strides.1);
+        assert!(self.b.len() >= (self.depth - 1) * self.b_stride + self.columns);
+        let c = &mut c[..(self.rows - 1) * self.c_stride + self.columns];
+        if let Start::Bias(bias) = self.start {
+            assert!(bias.len() >= self.columns);
+        }
+        if let Finish::Chain(_, outputs) = self.finish {
+            assert!(outputs.len() >= c.len());
+        }
+        with_simd!(level, simd => {
+            // SAFETY: the assertions above cover every element of every operand.
+            unsafe { self.panels(simd, c.as_mut_ptr()) };
+            // These are too long to unroll into each tile, and the result is still in cache.
+            if let Finish::Activate(activation @ (Activation::Tanh | Activation::Elu)) = self.finish {
+                for row in c.chunks_mut(self.c_stride) {
+                    activation.apply(simd, &mut row[..self.columns]);
+                }
+            }
+        });
+    }
+
+    /// Covers the columns with the widest panels whose sums fit in registers.
+    ///
+    /// # Safety
+    /// `c` and every operand must hold the whole product.
+    #[inline(always)]
+    unsafe fn panels<S: Simd>(&self, simd: S, c: *mut f32) {
+        let lanes = S::f32s::LEN;
+        let has_32_registers = lanes == 16 || cfg!(target_arch = "aarch64");
+        let mut column = 0;
+        while column < self.columns {
+            let left = (self.columns - column) / lanes;
+            // SAFETY: each panel lies within the columns that are left.
+            let vectors = unsafe {
+                if left >= 4 && (has_32_registers || self.rows <= 2) {
+                    self.panel::<S, 4>(simd, c, column)
+                } else if left >= 2 || lanes < LANES {
+                    self.panel::<S, 2>(simd, c, column)
+                } else {
+                    self.panel::<S, 1>(simd, c, column)
+                }
+            };
+            column += vectors * lanes;
+        }
+    }
+
+    /// Computes `WIDTH` vectors of every row, and returns `WIDTH`.
+    ///
+    /// # Safety
+    /// As for `panels`, and the panel must lie within the columns.
+    #[inline(always)]
+    unsafe fn panel<S: Simd, const WIDTH: usize>(&self, simd: S, c: *mut f32, column: usize) -> usize {
+        let mut row = 0;
+        while row < self.rows {
+            // SAFETY: each tile lies within the rows that are left.
+            row += unsafe {
+                match self.rows - row {
+                    1 => self.tile::<S, 1, WIDTH>(simd, c, row, column),
+                    2 | 3 => self.tile::<S, 2, WIDTH>(simd, c, row, column),
+                    4 | 5 | 8 => self.tile::<S, 4, WIDTH>(simd, c, row, column),
+                    _ => self.tile::<S, 6, WIDTH>(simd, c, row, column),
+                }
+            };
+        }
+        WIDTH
+    }
+
+    /// Computes `HEIGHT` rows by `WIDTH` vectors in registers, and returns `HEIGHT`.
+    ///
+    /// # Safety
+    /// As for `panels`, and the tile must lie within the result.
+    #[inline(always)]
+    #[allow(
+        clippy::needless_range_loop,
+        reason = "constant ranges unroll, which keeps the sums in registers"
+    )]
+    unsafe fn tile<S: Simd, const HEIGHT: usize, const WIDTH: usize>(
+        &self,
+        simd: S,
+        c: *mut f32,
+        row: usize,
+        column: usize,
+    ) -> usize {
+        let lanes = S::f32s::LEN;
+        let zero = S::f32s::splat(simd, 0.0);
+        let mut sums = [[zero; WIDTH]; HEIGHT];
+        macro_rules! each {
+            (|$i:ident, $j:ident, $offset:ident| $body:expr) => {
+                for $i in 0..HEIGHT {
+                    for $j in 0..WIDTH {
+                        let $offset = (row + $i) * self.c_stride + column + $j * lanes;
+                        $body;
+                    }
+                }
+            };
+        }
+        // SAFETY: every address belongs to this tile's rows of A, columns of B or elements of C.
+        unsafe {
+            match self.start {
+                Start::Zero => {}
+                Start::Bias(bias) => {
+                    each!(|i, j, _at| sums[i][j] = load(simd, bias.as_ptr().add(column + j * lanes)))
+                }
+                Start::Keep => each!(|i, j, at| sums[i][j] = load(simd, c.add(at))),
+            }
+            let mut a = self.a.as_ptr().add(row * self.a_strides.0);
+            let mut b = self.b.as_ptr().add(column);
+            for _ in 0..self.depth {
+                let mut right = [zero; WIDTH];
+                for j in 0..WIDTH {
+                    right[j] = load(simd, b.add(j * lanes));
+                }
+                for i in 0..HEIGHT {
+                    let left = S::f32s::splat(simd, *a.add(i * self.a_strides.0));
+                    for j in 0..WIDTH {
+                        sums[i][j] = left.mul_add(right[j], sums[i][j]);
+                    }
+                }
+                a = a.wrapping_add(self.a_strides.1);
+                b = b.wrapping_add(self.b_stride);
+            }
+            macro_rules! store_chained {
+                ($activation:expr, $outputs:expr) => {
+                    each!(|i, j, at| {
+                        let output = load(simd, $outputs.as_ptr().add(at));
+                        store::<S>($activation.chain(simd, sums[i][j], output), c.add(at))
+                    })
+                };
+            }
+            match self.finish {
+                Finish::Store | Finish::Activate(Activation::Tanh | Activation::Elu) => {
+                    each!(|i, j, at| store::<S>(sums[i][j], c.add(at)))
+                }
+                Finish::Activate(Activation::Relu) => {
+                    each!(|i, j, at| store::<S>(sums[i][j].max(zero), c.add(at)))
+                }
+                Finish::Chain(Activation::Tanh, outputs) => store_chained!(Activation::Tanh, outputs),
+                Finish::Chain(Activation::Relu, outputs) => store_chained!(Activation::Relu, outputs),
+                Finish::Chain(Activation::Elu, outputs) => store_chained!(Activation::Elu, outputs),
+            }
+        }
+        HEIGHT
+    }
+}
+
+/// # Safety
+/// `from` must point at a whole vector.
+#[inline(always)]
+unsafe fn load<S: Simd>(simd: S, from: *const f32) -> S::f32s {
+    // SAFETY: the caller's promise.
+    S::f32s::from_slice(simd, unsafe { slice::from_raw_parts(from, S::f32s::LEN) })
+}
+
+/// # Safety
+/// `to` must point at a whole vector that nothing else refers to.
+#[inline(always)]
+unsafe fn store<S: Simd>(value: S::f32s, to: *mut f32) {
+    // SAFETY: the caller's promise.
+    value.store_slice(unsafe { slice::from_raw_parts_mut(to, S::f32s::LEN) });
+}

@@ -1,0 +1,26 @@
+//! Small neural networks at the CPU's limit. This crate knows nothing of reinforcement learning.
+//!
+//! A [`Model`] is a function of one flat parameter vector with three passes over a tile of rows: forward,
+//! backward (Jᵀu) and forward mode (Jv). [`Passes`] runs them over whole batches on a [`Team`] of threads,
+//! with results that do not depend on the number of threads, and an [`Optimizer`] applies the gradient.
+
+mod activation;
+mod buffer;
+mod dense;
+mod init;
+mod kernel;
+mod mlp;
+mod model;
+mod optimizer;
+mod passes;
+mod team;
+
+pub use activation::Activation;
+pub use buffer::Buffer;
+pub use kernel::vector;
+pub use mlp::{Mlp, MlpShape};
+pub use model::{Model, Tape, TensorLayout, Workspace};
+pub use optimizer::{Optimizer, OptimizerKind, clip_factor};
+pub use passes::{Batch, Passes, Tile};
+pub use surefoot_simd::SimdLevel;
+pub use team::{Team, ThreadPool};

@@ -1,0 +1,217 @@
+//! The multilayer perceptron. With no hidden layer it is a linear model.
+
+use rand::Rng;
+
+use crate::activation::Activation;
+use crate::buffer::{Buffer, padded, stride};
+use crate::dense::Dense;
+use crate::init::orthogonal;
+use crate::kernel::product::Finish;
+use crate::kernel::vector::{self, copy};
+use crate::model::{Model, Tape, TensorLayout, Workspace};
+use surefoot_simd::SimdLevel;
+
+/// The architecture of an [`Mlp`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct MlpShape {
+    /// Floats in a row of inputs.
+    pub inputs: usize,
+    /// The width of each hidden layer.
+    pub hidden: Vec<usize>,
+    /// The nonlinearity after each hidden layer.
+    pub activation: Activation,
+    /// Outputs of the last layer.
+    pub outputs: usize,
+    /// Further outputs that are parameters themselves, the same for every row.
+    pub constants: usize,
+}
+
+/// Fully connected layers, followed in each row of outputs by learned constants.
+#[derive(Clone)]
+pub struct Mlp {
+    layers: Vec<Dense>,
+    activation: Activation,
+    constants: usize,
+    parameters: Buffer,
+    /// Each layer's weights as the backward pass reads them. The first layer needs none.
+    transposed: Vec<Buffer>,
+}
+
+impl Mlp {
+    /// A network whose parameters are all zero, running on the instruction set `level`.
+    pub fn zeros(shape: &MlpShape, level: SimdLevel) -> Self {
+        let mut layers = Vec::<Dense>::new();
+        for (index, &outputs) in shape.hidden.iter().chain([&shape.outputs]).enumerate() {
+            let (inputs, offset) =
+                layers.last().map_or((shape.inputs, 0), |last| (last.outputs, last.span().end));
+            layers.push(Dense::new(inputs, outputs, index == shape.hidden.len(), offset, level));
+        }
+        let mut mlp = Self {
+            transposed: vec![Buffer::default(); layers.len()],
+            parameters: Buffer::zeros(layers[layers.len() - 1].span().end + padded(shape.constants)),
+            layers,
+            activation: shape.activation,
+            constants: shape.constants,
+        };
+        mlp.edit(&mut |_| ());
+        mlp
+    }
+
+    /// Makes the weights orthogonal, with gain √2 except for `last_gain` in the last layer.
+    pub fn initialize(&mut self, last_gain: f32, constants: f32, rng: &mut impl Rng) {
+        let mut values = Vec::new();
+        for (index, layer) in self.layers.iter().enumerate() {
+            let gain = if index + 1 == self.layers.len() { last_gain } else { std::f32::consts::SQRT_2 };
+            values.extend(orthogonal(layer.outputs, layer.inputs, gain, rng));
+            values.resize(values.len() + layer.outputs, 0.0);
+        }
+        values.resize(values.len() + self.constants, constants);
+        self.set_parameters(&self.import(&values));
+    }
+
+    fn last(&self) -> &Dense {
+        &self.layers[self.layers.len() - 1]
+    }
+
+    /// Packs the last layer's padded rows `z`, and the constants of `flat`, into `outputs`.
+    fn pack_outputs(&self, z: &[f32], flat: &[f32], outputs: &mut [f32]) {
+        let last = self.last();
+        let constants = &flat[last.span().end..][..self.constants];
+        let (z_stride, width) = (stride(last.outputs), self.outputs());
+        let (mut from, mut to) = (0, 0);
+        while to < outputs.len() {
+            let (computed, constant) = outputs[to..to + width].split_at_mut(last.outputs);
+            copy(computed, &z[from..from + last.outputs]);
+            if !constants.is_empty() {
+                copy(constant, constants);
+            }
+            (from, to) = (from + z_stride, to + width);
+        }
+    }
+}
+
+impl Model for Mlp {
+    fn inputs(&self) -> usize {
+        self.layers[0].inputs
+    }
+
+    fn outputs(&self) -> usize {
+        self.last().outputs + self.constants
+    }
+
+    fn parameters(&self) -> &[f32] {
+        &self.parameters
+    }
+
+    fn edit(&mut self, change: &mut dyn FnMut(&mut [f32])) {
+        change(&mut self.parameters);
+        for (layer, transposed) in self.layers.iter().zip(&mut self.transposed).skip(1) {
+            layer.transpose_weights(&self.parameters, transposed);
+        }
+    }
+
+    fn tensors(&self) -> Vec<TensorLayout> {
+        let layers = self
+            .layers
+            .iter()
+            .enumerate()
+            .flat_map(|(index, layer)| layer.tensors(&format!("layers.{index}")));
+        let constants = (self.constants > 0).then(|| TensorLayout {
+            name: "constants".into(),
+            shape: vec![self.constants],
+            offset: self.last().span().end,
+            strides: [1, 0],
+        });
+        layers.chain(constants).collect()
+    }
+
+    fn forward(
+        &self,
+        inputs: &[f32],
+        rows: &[u32],
+        tape: &mut Tape,
+        workspace: &mut Workspace,
+        outputs: &mut [f32],
+    ) {
+        let count = rows.len();
+        tape.rows = count;
+        tape.inputs.resize_with(self.layers.len(), Buffer::default);
+        let (width, x_stride) = (self.inputs(), stride(self.inputs()));
+        let x = tape.inputs[0].grow(count * x_stride);
+        for (index, &row) in rows.iter().enumerate() {
+            copy(&mut x[index * x_stride..][..width], &inputs[row as usize * width..][..width]);
+        }
+        let hidden = self.layers.len() - 1;
+        for (index, layer) in self.layers[..hidden].iter().enumerate() {
+            let (before, after) = tape.inputs.split_at_mut(index + 1);
+            let z = after[0].grow(count * stride(layer.outputs));
+            layer.affine(&self.parameters, count, &before[index], Finish::Activate(self.activation), z);
+        }
+        let z = workspace.0[0].grow(count * stride(self.last().outputs));
+        self.last().affine(&self.parameters, count, &tape.inputs[hidden], Finish::Store, z);
+        self.pack_outputs(z, &self.parameters, outputs);
+    }
+
+    fn backward(&self, tape: &Tape, workspace: &mut Workspace, cotangent: &[f32], gradient: &mut [f32]) {
+        let (rows, last) = (tape.rows, self.last());
+        let [dz, dx] = &mut workspace.0;
+        let (mut dz, mut dx) = (dz, dx);
+        let (z_stride, width) = (stride(last.outputs), self.outputs());
+        let padded_rows = dz.grow(rows * z_stride);
+        padded_rows.fill(0.0);
+        for row in 0..rows {
+            copy(
+                &mut padded_rows[row * z_stride..][..last.outputs],
+                &cotangent[row * width..][..last.outputs],
+            );
+        }
+        for (index, total) in gradient[last.span().end..][..self.constants].iter_mut().enumerate() {
+            *total += cotangent[last.outputs + index..].iter().step_by(width).sum::<f32>();
+        }
+        for (index, layer) in self.layers.iter().enumerate().rev() {
+            let x = &tape.inputs[index];
+            layer.add_gradient(rows, x, dz, gradient);
+            if index > 0 {
+                let finish = Finish::Chain(self.activation, x);
+                layer.pull_back(
+                    &self.transposed[index],
+                    rows,
+                    dz,
+                    finish,
+                    dx.grow(rows * stride(layer.inputs)),
+                );
+                std::mem::swap(&mut dz, &mut dx);
+            }
+        }
+    }
+
+    fn tangent(&self, tape: &Tape, workspace: &mut Workspace, direction: &[f32], outputs: &mut [f32]) {
+        let rows = tape.rows;
+        let [dx, dz] = &mut workspace.0;
+        let (mut dx, mut dz) = (dx, dz);
+        for (index, layer) in self.layers.iter().enumerate() {
+            // dz = x·dW + db + dx·W, and the network's input has no dx.
+            let x = &tape.inputs[index];
+            let finish =
+                tape.inputs.get(index + 1).map_or(Finish::Store, |y| Finish::Chain(self.activation, y));
+            let z = dz.grow(rows * stride(layer.outputs));
+            if index == 0 {
+                layer.affine(direction, rows, x, finish, z);
+            } else {
+                layer.affine(direction, rows, x, Finish::Store, z);
+                layer.add_linear(&self.parameters, rows, dx, finish, z);
+            }
+            std::mem::swap(&mut dx, &mut dz);
+        }
+        self.pack_outputs(dx, direction, outputs);
+    }
+
+    fn scale_outputs(&mut self, factor: f32) {
+        let start = self.last().span().start;
+        self.edit(&mut |parameters| vector::scale(&mut parameters[start..], factor));
+    }
+
+    fn duplicate(&self) -> Box<dyn Model> {
+        Box::new(self.clone())
+    }
+}

@@ -1,0 +1,90 @@
+//! First-order optimisers. They descend: the gradient is that of a loss.
+
+use crate::buffer::Buffer;
+use crate::model::Model;
+use surefoot_simd::{SimdLevel, with_simd};
+
+const ADAM_BETAS: (f32, f32) = (0.9, 0.999);
+const RMSPROP_DECAY: f32 = 0.99;
+const EPSILON: f32 = 1e-5;
+
+/// The rule that turns gradients into steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OptimizerKind {
+    /// θ ← θ − rate·g
+    Sgd,
+    /// Kingma and Ba (2015), with β = (0.9, 0.999) and ε = 10⁻⁵.
+    Adam,
+    /// θ ← θ − rate·g / (√v + 10⁻⁵), where v averages g² with decay 0.99.
+    RmsProp,
+}
+
+/// An optimiser and its running averages.
+#[derive(Clone)]
+pub struct Optimizer {
+    kind: OptimizerKind,
+    steps: i32,
+    mean: Buffer,
+    square: Buffer,
+}
+
+impl Optimizer {
+    /// An optimiser that has taken no step.
+    pub fn new(kind: OptimizerKind) -> Self {
+        Self { kind, steps: 0, mean: Buffer::default(), square: Buffer::default() }
+    }
+
+    /// Takes one step along `gradient` times `factor`.
+    pub fn step(&mut self, model: &mut dyn Model, gradient: &[f32], factor: f32, rate: f32) {
+        self.steps = self.steps.saturating_add(1);
+        model.edit(&mut |parameters| {
+            assert_eq!(parameters.len(), gradient.len());
+            with_simd!(SimdLevel::active(), _ => self.apply(parameters, gradient, factor, rate));
+        });
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, parameters: &mut [f32], gradient: &[f32], factor: f32, rate: f32) {
+        let len = parameters.len();
+        match self.kind {
+            OptimizerKind::Sgd => {
+                for (parameter, g) in parameters.iter_mut().zip(gradient) {
+                    *parameter -= rate * factor * g;
+                }
+            }
+            OptimizerKind::Adam => {
+                let (beta1, beta2) = ADAM_BETAS;
+                // Both bias corrections move into the rate and ε, leaving one root and one division.
+                let root = (1.0 - f64::from(beta2).powi(self.steps)).sqrt() as f32;
+                let (rate, epsilon) = (rate * root / (1.0 - beta1.powi(self.steps)), EPSILON * root);
+                let averages = self.mean.grow(len).iter_mut().zip(self.square.grow(len));
+                for ((parameter, g), (mean, square)) in parameters.iter_mut().zip(gradient).zip(averages) {
+                    let g = factor * g;
+                    *mean = average(*mean, g, beta1);
+                    *square = average(*square, g * g, beta2);
+                    *parameter -= rate * *mean / (square.sqrt() + epsilon);
+                }
+            }
+            OptimizerKind::RmsProp => {
+                for ((parameter, g), square) in parameters.iter_mut().zip(gradient).zip(self.square.grow(len))
+                {
+                    let g = factor * g;
+                    *square = average(*square, g * g, RMSPROP_DECAY);
+                    *parameter -= rate * g / (square.sqrt() + EPSILON);
+                }
+            }
+        }
+    }
+}
+
+/// One step of a moving average. A dead unit's averages would decay into slow subnormals, so they stop short.
+#[inline(always)]
+fn average(old: f32, new: f32, decay: f32) -> f32 {
+    let value = decay * old + (1.0 - decay) * new;
+    if value.abs() < 1e-30 { 0.0 } else { value }
+}
+
+/// The factor that brings a gradient of length `norm` within `max_norm`; `None` if it is not finite.
+pub fn clip_factor(norm: f64, max_norm: Option<f64>) -> Option<f32> {
+    norm.is_finite().then(|| max_norm.map_or(1.0, |max| (max / norm).min(1.0)) as f32)
+}

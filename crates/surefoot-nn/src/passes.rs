@@ -1,0 +1,217 @@
+//! A model's passes over whole batches, on many threads.
+//!
+//! A batch is cut into shards by its size alone, each shard sums its own tiles in order, and the shards are
+//! added in order. So the number of threads changes no bit of any result.
+
+use crate::buffer::Buffer;
+use crate::kernel::vector;
+use crate::model::{Model, Tape, Workspace};
+use crate::team::Team;
+
+/// Rows that go through the network together; their activations stay in the nearest caches.
+const TILE_ROWS: usize = 64;
+/// A shard has its own gradient, which is worth adding up only for this many rows.
+const SHARD_ROWS: usize = 128;
+const MAX_SHARDS: usize = 32;
+/// The memory for all shards' gradients, and again for the activations kept between metric products.
+const BUDGET_BYTES: usize = 256 << 20;
+/// Floats that are worth a thread of their own when gradients are added.
+const SUM_GRAIN: usize = 1 << 15;
+
+/// Some rows of a matrix of inputs.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    /// Row after row of [`Model::inputs`] floats.
+    pub inputs: &'a [f32],
+    /// The rows to use.
+    pub rows: &'a [u32],
+}
+
+/// A few rows of a batch, as an objective sees them.
+pub struct Tile<'a> {
+    /// The rows' indices.
+    pub rows: &'a [u32],
+    /// The model's outputs for those rows.
+    pub outputs: &'a [f32],
+    /// Where the objective's gradient in those outputs goes.
+    pub cotangent: &'a mut [f32],
+}
+
+/// Aligned so that two threads never write to one cache line.
+#[derive(Clone, Default)]
+#[repr(align(128))]
+struct Shard<Scratch> {
+    /// One tape per tile while they are kept; otherwise only the first is used.
+    tapes: Vec<Tape>,
+    workspace: Workspace,
+    outputs: Buffer,
+    cotangent: Buffer,
+    gradient: Buffer,
+    scratch: Scratch,
+    totals: [f64; 2],
+}
+
+impl<Scratch> Shard<Scratch> {
+    fn forward(&mut self, model: &dyn Model, inputs: &[f32], rows: &[u32], tape: usize) {
+        if self.tapes.len() <= tape {
+            self.tapes.resize_with(tape + 1, Tape::default);
+        }
+        let outputs = self.outputs.grow(rows.len() * model.outputs());
+        model.forward(inputs, rows, &mut self.tapes[tape], &mut self.workspace, outputs);
+    }
+
+    fn tile<'a>(&'a mut self, model: &dyn Model, rows: &'a [u32]) -> (&'a mut Scratch, Tile<'a>) {
+        let len = rows.len() * model.outputs();
+        (&mut self.scratch, Tile { rows, outputs: &self.outputs[..len], cotangent: self.cotangent.grow(len) })
+    }
+
+    fn backward(&mut self, model: &dyn Model, rows: &[u32], tape: usize) {
+        let cotangent = &self.cotangent[..rows.len() * model.outputs()];
+        model.backward(&self.tapes[tape], &mut self.workspace, cotangent, &mut self.gradient);
+    }
+
+    fn add(&mut self, totals: [f64; 2]) {
+        self.totals = [self.totals[0] + totals[0], self.totals[1] + totals[1]];
+    }
+}
+
+/// The buffers for passes of one model. `Scratch` is memory for the objective, one per shard.
+///
+/// An objective returns two numbers per tile, such as a loss and a diagnostic, and the pass returns their sums.
+#[derive(Default)]
+pub struct Passes<Scratch = ()> {
+    shards: Vec<Shard<Scratch>>,
+    /// How many tapes each shard holds from [`Passes::linearize`].
+    kept_tiles: usize,
+}
+
+impl<Scratch: Default + Send> Passes<Scratch> {
+    /// Writes the outputs for every row of `inputs`.
+    pub fn outputs(team: &mut Team, model: &dyn Model, inputs: &[f32], outputs: &mut [f32]) {
+        let width = model.outputs();
+        team.split(outputs, SHARD_ROWS * width, |start, outputs| {
+            let (mut tape, mut workspace) = (Tape::default(), Workspace::default());
+            for (tile, outputs) in outputs.chunks_mut(TILE_ROWS * width).enumerate() {
+                let rows: [u32; TILE_ROWS] =
+                    std::array::from_fn(|row| (start / width + tile * TILE_ROWS + row) as u32);
+                model.forward(inputs, &rows[..outputs.len() / width], &mut tape, &mut workspace, outputs);
+            }
+        });
+    }
+
+    /// Sums `objective` over the batch, with forward passes only.
+    pub fn measure(
+        &mut self,
+        team: &mut Team,
+        model: &dyn Model,
+        batch: Batch,
+        objective: impl Fn(&mut Scratch, Tile) -> [f64; 2] + Sync,
+    ) -> [f64; 2] {
+        self.kept_tiles = 0;
+        self.each_tile(team, model, batch, false, |shard, _, rows| {
+            shard.forward(model, batch.inputs, rows, 0);
+            let (scratch, tile) = shard.tile(model, rows);
+            let totals = objective(scratch, tile);
+            shard.add(totals);
+        })
+    }
+
+    /// Sums `objective` over the batch, and leaves its gradient in [`Passes::gradient`].
+    pub fn differentiate(
+        &mut self,
+        team: &mut Team,
+        model: &dyn Model,
+        batch: Batch,
+        objective: impl Fn(&mut Scratch, Tile) -> [f64; 2] + Sync,
+    ) -> [f64; 2] {
+        self.kept_tiles = 0;
+        self.each_tile(team, model, batch, true, |shard, _, rows| {
+            shard.forward(model, batch.inputs, rows, 0);
+            let (scratch, tile) = shard.tile(model, rows);
+            let totals = objective(scratch, tile);
+            shard.add(totals);
+            shard.backward(model, rows, 0);
+        })
+    }
+
+    /// Keeps the batch's activations, as many as the memory budget allows, for [`Passes::metric_product`].
+    pub fn linearize(&mut self, team: &mut Team, model: &dyn Model, batch: Batch) {
+        let mut probe = Shard::<()>::default();
+        probe.forward(model, batch.inputs, &batch.rows[..1], 0);
+        let kept = BUDGET_BYTES / (probe.tapes[0].bytes() * TILE_ROWS * MAX_SHARDS);
+        self.each_tile(team, model, batch, false, |shard, index, rows| {
+            if index < kept {
+                shard.forward(model, batch.inputs, rows, index);
+            }
+        });
+        self.kept_tiles = kept;
+    }
+
+    /// Leaves Σ JᵀMJ·`direction` in [`Passes::gradient`]. `metric` multiplies a tile's outputs by M.
+    ///
+    /// It reuses the activations of [`Passes::linearize`], if that was the last pass of another kind; the
+    /// model and the batch must then be the same.
+    pub fn metric_product(
+        &mut self,
+        team: &mut Team,
+        model: &dyn Model,
+        batch: Batch,
+        direction: &[f32],
+        metric: impl Fn(Tile) + Sync,
+    ) {
+        let kept = self.kept_tiles;
+        self.each_tile(team, model, batch, true, |shard, index, rows| {
+            let tape = index.min(kept);
+            if tape == kept {
+                shard.forward(model, batch.inputs, rows, tape);
+            }
+            let outputs = shard.outputs.grow(rows.len() * model.outputs());
+            model.tangent(&shard.tapes[tape], &mut shard.workspace, direction, outputs);
+            metric(shard.tile(model, rows).1);
+            shard.backward(model, rows, tape);
+        });
+    }
+
+    /// The result of the last [`Passes::differentiate`] or [`Passes::metric_product`].
+    pub fn gradient(&self) -> &[f32] {
+        &self.shards[0].gradient
+    }
+
+    fn each_tile(
+        &mut self,
+        team: &mut Team,
+        model: &dyn Model,
+        batch: Batch,
+        with_gradient: bool,
+        work: impl Fn(&mut Shard<Scratch>, usize, &[u32]) + Sync,
+    ) -> [f64; 2] {
+        let (rows, parameters) = (batch.rows.len(), model.parameters());
+        let affordable = (BUDGET_BYTES / size_of_val(parameters)).clamp(1, MAX_SHARDS);
+        // A power of two divides evenly among the usual numbers of threads.
+        let count = 1 << (rows / SHARD_ROWS).clamp(1, affordable).ilog2();
+        if self.shards.len() < count {
+            self.shards.resize_with(count, Shard::default);
+        }
+        let shards = &mut self.shards[..count];
+        team.for_each(shards, |index, shard| {
+            shard.totals = [0.0; 2];
+            if with_gradient {
+                shard.gradient.grow(parameters.len()).fill(0.0);
+            }
+            let own = &batch.rows[index * rows / count..(index + 1) * rows / count];
+            own.chunks(TILE_ROWS).enumerate().for_each(|(tile, rows)| work(shard, tile, rows));
+        });
+        let (first, others) = shards.split_first_mut().expect("there is at least one shard");
+        others.iter().for_each(|shard| first.add(shard.totals));
+        if with_gradient && count > 1 {
+            let parts: [&[f32]; MAX_SHARDS] =
+                std::array::from_fn(|index| others.get(index).map_or(&[][..], |shard| &shard.gradient));
+            team.split(&mut first.gradient, SUM_GRAIN, |start, sum| {
+                parts[..count - 1]
+                    .iter()
+                    .for_each(|part| vector::add_scaled(sum, 1.0, &part[start..][..sum.len()]));
+            });
+        }
+        first.totals
+    }
+}

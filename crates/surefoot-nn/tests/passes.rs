@@ -1,0 +1,274 @@
+//! The three passes against a plain `f64` network and its finite differences, on every SIMD level.
+
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+use surefoot_nn::{
+    Activation, Batch, Mlp, MlpShape, Model, Passes, SimdLevel, Tape, Team, ThreadPool, Workspace, vector,
+};
+
+const ACTIVATIONS: [Activation; 3] = [Activation::Tanh, Activation::Relu, Activation::Elu];
+
+fn random(len: usize, scale: f32, seed: u64) -> Vec<f32> {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+    (0..len).map(|_| rng.random_range(-scale..scale)).collect()
+}
+
+fn widen(values: &[f32]) -> Vec<f64> {
+    values.iter().map(|&value| value.into()).collect()
+}
+
+fn reference(shape: &MlpShape, parameters: &[f64], inputs: &[f32]) -> Vec<f64> {
+    let row = |input: &[f32]| {
+        let (mut x, mut rest) = (widen(input), parameters);
+        for (index, &width) in shape.hidden.iter().chain([&shape.outputs]).enumerate() {
+            let (weights, bias) = rest.split_at(width * x.len());
+            let unit = |(weights, bias): (&[f64], &f64)| {
+                let z: f64 = bias + weights.iter().zip(&x).map(|(w, x)| w * x).sum::<f64>();
+                match shape.activation {
+                    _ if index == shape.hidden.len() => z,
+                    Activation::Tanh => z.tanh(),
+                    Activation::Relu | Activation::Elu if z > 0.0 => z,
+                    Activation::Relu => 0.0,
+                    Activation::Elu => z.exp_m1(),
+                }
+            };
+            x = weights.chunks(x.len()).zip(bias).map(unit).collect();
+            rest = &bias[width..];
+        }
+        [&x, rest].concat()
+    };
+    inputs.chunks(shape.inputs).flat_map(row).collect()
+}
+
+/// J·direction by central differences of the reference.
+fn difference(shape: &MlpShape, parameters: &[f32], direction: &[f32], inputs: &[f32]) -> Vec<f64> {
+    const STEP: f64 = 1e-8;
+    let at = |step: f64| {
+        let moved: Vec<f64> =
+            widen(parameters).iter().zip(widen(direction)).map(|(p, d)| p + step * d).collect();
+        reference(shape, &moved, inputs)
+    };
+    at(STEP).iter().zip(at(-STEP)).map(|(up, down)| (up - down) / (2.0 * STEP)).collect()
+}
+
+fn assert_close(actual: &[f32], expected: &[f64], context: &str) {
+    assert_eq!(actual.len(), expected.len(), "{context}");
+    let size = expected.iter().fold(1e-3, |size, value| value.abs().max(size));
+    for (index, (&actual, expected)) in actual.iter().zip(expected).enumerate() {
+        assert!(
+            (f64::from(actual) - expected).abs() < 2e-5 * size,
+            "{context}[{index}]: {actual} is not {expected}"
+        );
+    }
+}
+
+struct Case {
+    shape: MlpShape,
+    model: Mlp,
+    parameters: Vec<f32>,
+    inputs: Vec<f32>,
+    rows: Vec<u32>,
+    context: String,
+}
+
+impl Case {
+    fn new(shape: MlpShape, level: SimdLevel, rows: u32) -> Self {
+        let mut model = Mlp::zeros(&shape, level);
+        let parameters = random(model.export(model.parameters()).len(), 0.4, 1);
+        model.set_parameters(&model.import(&parameters));
+        let inputs = random(rows as usize * shape.inputs, 1.5, 2);
+        let context = format!("{} {shape:?}, {rows} rows", level.name());
+        Self { shape, model, parameters, inputs, rows: (0..rows).collect(), context }
+    }
+
+    fn forward(&self, rows: &[u32]) -> (Vec<f32>, Tape) {
+        let (mut outputs, mut tape) = (vec![0.0; rows.len() * self.model.outputs()], Tape::default());
+        self.model.forward(&self.inputs, rows, &mut tape, &mut Workspace::default(), &mut outputs);
+        (outputs, tape)
+    }
+
+    fn gradient(&self, tape: &Tape, cotangent: &[f32]) -> Vec<f32> {
+        let mut gradient = vec![0.0; self.model.parameters().len()];
+        self.model.backward(tape, &mut Workspace::default(), cotangent, &mut gradient);
+        let exported = self.model.export(&gradient);
+        assert_eq!(*self.model.import(&exported), *gradient, "padding has a gradient: {}", self.context);
+        exported
+    }
+}
+
+type Sizes = (usize, &'static [usize], usize, usize, u32);
+const SMALL: [Sizes; 4] =
+    [(1, &[], 1, 0, 1), (5, &[], 7, 2, 9), (3, &[7, 5], 2, 2, 13), (2, &[17, 3], 5, 0, 8)];
+const LARGE: [Sizes; 4] = [
+    (4, &[64, 64], 2, 0, 64),
+    (17, &[100, 50, 25], 6, 6, 35),
+    (131, &[128, 33], 4, 0, 3),
+    (9, &[48], 129, 0, 2),
+];
+
+fn cases(sizes: &[Sizes]) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for level in SimdLevel::available() {
+        for activation in ACTIVATIONS {
+            for &(inputs, hidden, outputs, constants, rows) in sizes {
+                let shape = MlpShape { inputs, hidden: hidden.to_vec(), activation, outputs, constants };
+                cases.push(Case::new(shape, level, rows));
+            }
+        }
+    }
+    cases
+}
+
+#[test]
+fn forward_matches_the_reference() {
+    for case in cases(&[SMALL, LARGE].concat()) {
+        let expected = reference(&case.shape, &widen(&case.parameters), &case.inputs);
+        assert_close(&case.forward(&case.rows).0, &expected, &case.context);
+    }
+}
+
+#[test]
+fn a_row_does_not_depend_on_its_neighbours() {
+    for case in cases(&[SMALL, LARGE].concat()) {
+        let together = case.forward(&case.rows).0;
+        for group in [1, 2, 3, 5] {
+            let apart: Vec<f32> = case.rows.chunks(group).flat_map(|rows| case.forward(rows).0).collect();
+            assert_eq!(apart, together, "{}", case.context);
+        }
+    }
+}
+
+#[test]
+fn every_gradient_element_matches_finite_differences() {
+    for case in cases(&SMALL) {
+        let (outputs, tape) = case.forward(&case.rows);
+        let cotangent = random(outputs.len(), 1.0, 3);
+        let element = |index: usize| {
+            let mut direction = vec![0.0; case.parameters.len()];
+            direction[index] = 1.0;
+            let column = difference(&case.shape, &case.parameters, &direction, &case.inputs);
+            column.iter().zip(widen(&cotangent)).map(|(j, u)| j * u).sum()
+        };
+        let expected: Vec<f64> = (0..case.parameters.len()).map(element).collect();
+        assert_close(&case.gradient(&tape, &cotangent), &expected, &case.context);
+    }
+}
+
+#[test]
+fn tangent_and_gradient_match_finite_differences_along_random_directions() {
+    for case in cases(&[SMALL, LARGE].concat()) {
+        let (mut tangent, tape) = case.forward(&case.rows);
+        let cotangent = random(tangent.len(), 1.0, 3);
+        let gradient = case.gradient(&tape, &cotangent);
+        for seed in 4..7 {
+            let direction = random(case.parameters.len(), 1.0, seed);
+            let expected = difference(&case.shape, &case.parameters, &direction, &case.inputs);
+            case.model.tangent(
+                &tape,
+                &mut Workspace::default(),
+                &case.model.import(&direction),
+                &mut tangent,
+            );
+            assert_close(&tangent, &expected, &case.context);
+            let slope: f64 = expected.iter().zip(widen(&cotangent)).map(|(j, u)| j * u).sum();
+            let error = vector::dot(&gradient, &direction) - slope;
+            assert!(error.abs() < 2e-5 * vector::dot(&gradient, &gradient).sqrt(), "{}", case.context);
+        }
+    }
+}
+
+#[test]
+fn activations_are_accurate_from_tiny_to_huge_arguments() {
+    for level in SimdLevel::available() {
+        for activation in ACTIVATIONS {
+            let shape = MlpShape { inputs: 1, hidden: vec![1], activation, outputs: 1, constants: 0 };
+            let mut case = Case::new(shape, level, 4000);
+            let identity = [1.0, 0.0, 1.0, 0.0];
+            case.model.set_parameters(&case.model.import(&identity));
+            case.inputs = (-1000..1000).map(|power| 1.03_f32.powi(power)).flat_map(|x| [x, -x]).collect();
+            let expected = reference(&case.shape, &widen(&identity), &case.inputs);
+            for (actual, expected) in widen(&case.forward(&case.rows).0).iter().zip(expected) {
+                assert!((actual - expected).abs() <= 5e-7 * expected.abs(), "{actual} is not {expected}");
+            }
+        }
+    }
+}
+
+#[test]
+fn exp_is_accurate_and_zero_for_very_negative_arguments() {
+    let arguments: Vec<f32> = (-2000..=2000).map(|step| step as f32 / 100.0).collect();
+    let mut values = arguments.clone();
+    vector::exp(&mut values);
+    for (x, y) in widen(&arguments).iter().zip(widen(&values)) {
+        assert!((y / x.exp() - 1.0).abs() < 2e-6, "exp({x}) = {y}");
+    }
+    let mut edges = [f32::NEG_INFINITY, -1e9, 0.0];
+    vector::exp(&mut edges);
+    assert_eq!(edges, [0.0, 0.0, 1.0]);
+}
+
+#[test]
+fn initial_weights_are_orthogonal() {
+    let shape =
+        MlpShape { inputs: 5, hidden: vec![40, 40], activation: Activation::Tanh, outputs: 3, constants: 3 };
+    let mut model = Mlp::zeros(&shape, SimdLevel::active());
+    model.initialize(0.5, -1.0, &mut Xoshiro256PlusPlus::seed_from_u64(0));
+    let tensors = model.tensors();
+    let values =
+        |index: usize| tensors[index].positions().map(|at| model.parameters()[at]).collect::<Vec<_>>();
+    for (index, square) in [(0, 2.0), (2, 2.0), (4, 0.25)] {
+        let (weights, [rows, columns]) = (values(index), tensors[index].shape[..].try_into().unwrap());
+        let vectors: Vec<Vec<f32>> = if rows <= columns {
+            weights.chunks(columns).map(<[f32]>::to_vec).collect()
+        } else {
+            (0..columns).map(|column| weights[column..].iter().step_by(columns).copied().collect()).collect()
+        };
+        for (i, a) in vectors.iter().enumerate() {
+            for (j, b) in vectors.iter().enumerate() {
+                assert!((vector::dot(a, b) - if i == j { square } else { 0.0 }).abs() < 1e-5);
+            }
+        }
+    }
+    assert_eq!(values(6), [-1.0; 3]);
+}
+
+#[test]
+fn batch_passes_match_one_tile_and_ignore_the_thread_count() {
+    let shape = MlpShape {
+        inputs: 6,
+        hidden: vec![200, 170],
+        activation: Activation::Tanh,
+        outputs: 3,
+        constants: 3,
+    };
+    let case = Case::new(shape, SimdLevel::active(), 1100);
+    let (model, batch) = (&case.model, Batch { inputs: &case.inputs, rows: &case.rows });
+    let direction = model.import(&random(case.parameters.len(), 1.0, 5));
+    let run = |team: &mut Team, keep_activations: bool| {
+        let mut passes = Passes::<()>::default();
+        let mut outputs = vec![0.0; case.rows.len() * model.outputs()];
+        Passes::<()>::outputs(team, model, &case.inputs, &mut outputs);
+        let [rows, _] = passes.differentiate(team, model, batch, |_, tile| {
+            tile.cotangent.copy_from_slice(tile.outputs);
+            [tile.rows.len() as f64, 0.0]
+        });
+        assert_eq!(rows, 1100.0);
+        let gradient = model.export(passes.gradient());
+        if keep_activations {
+            passes.linearize(team, model, batch);
+        }
+        passes.metric_product(team, model, batch, &direction, |tile| {
+            tile.cotangent.copy_from_slice(tile.outputs)
+        });
+        (outputs, gradient, model.export(passes.gradient()))
+    };
+    let alone = run(&mut Team::default(), false);
+    let (mut outputs, tape) = case.forward(&case.rows);
+    assert_eq!(alone.0, outputs);
+    assert_close(&alone.1, &widen(&case.gradient(&tape, &outputs)), "gradient");
+    model.tangent(&tape, &mut Workspace::default(), &direction, &mut outputs);
+    assert_close(&alone.2, &widen(&case.gradient(&tape, &outputs)), "metric product");
+    for threads in [1, 2, 3, 4, 7] {
+        assert!(run(&mut ThreadPool::new(threads).team(), true) == alone, "{threads} threads");
+    }
+}

@@ -1,0 +1,5 @@
+//! Fast policy-gradient reinforcement learning.
+
+mod error;
+
+pub use error::{Error, Result, suggestion};
