@@ -7,6 +7,11 @@ use crate::space::Space;
 /// A failure inside an environment.
 pub type EnvError = Box<dyn std::error::Error + Send + Sync>;
 
+/// Why an environment has no snapshot to give. Unlike any other [`EnvError`], it does not stop a run.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoSnapshot(pub String);
+
 /// What all environments of a batch have in common.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EnvSpec {
@@ -108,13 +113,18 @@ pub trait Envs: Send {
         Ok(Vec::new())
     }
 
-    /// The present moment of `env`, or the reason why it cannot be had.
+    /// How many environments have failed and been replaced since the last call.
+    fn take_restarts(&mut self) -> u64 {
+        0
+    }
+
+    /// The present moment of `env`, or [`NoSnapshot`].
     fn snapshot(&mut self, _env: usize) -> Result<Snapshot, EnvError> {
-        Err("this kind of environment has no snapshots".into())
+        Err(NoSnapshot("this kind of environment has none".into()).into())
     }
 
     /// Returns `env` to a snapshot of it. With a `seed`, it goes on from there with a new random stream.
     fn restore(&mut self, _env: usize, _snapshot: &Snapshot, _seed: Option<u64>) -> Result<(), EnvError> {
-        Err("this kind of environment has no snapshots".into())
+        Err(NoSnapshot("this kind of environment has none".into()).into())
     }
 }

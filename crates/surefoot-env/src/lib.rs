@@ -11,7 +11,7 @@ pub mod random;
 mod space;
 
 pub use env::{Action, Env, Step};
-pub use envs::{EnvError, EnvSpec, Envs, Outcome, Snapshot, Status};
+pub use envs::{EnvError, EnvSpec, Envs, NoSnapshot, Outcome, Snapshot, Status};
 pub use many::Many;
 pub use random::Rng;
 pub use space::{Dtype, Element, Space};

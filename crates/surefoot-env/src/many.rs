@@ -1,7 +1,7 @@
 //! The batch form of any [`Env`].
 
 use crate::env::{Action, Env};
-use crate::envs::{EnvError, EnvSpec, Envs, Outcome, Snapshot, Status};
+use crate::envs::{EnvError, EnvSpec, Envs, NoSnapshot, Outcome, Snapshot, Status};
 use crate::random::{self, Rng};
 
 /// Several environments of one type, each with its own random stream.
@@ -81,7 +81,9 @@ impl<E: Env> Envs for Many<E> {
 
     fn snapshot(&mut self, env: usize) -> Result<Snapshot, EnvError> {
         let (env, rng) = &self.members[env];
-        let numbers = env.snapshot().ok_or("the environment does not implement `snapshot` and `restore`")?;
+        let numbers = env
+            .snapshot()
+            .ok_or_else(|| NoSnapshot("it does not implement `snapshot` and `restore`".into()))?;
         Ok(Snapshot { numbers, bytes: random::to_bytes(rng) })
     }
 

@@ -1,5 +1,7 @@
 //! The sets that observations and actions come from, and their flat form.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 /// The number type that Python sees, named as in NumPy. In Rust every value is an `f32`.
@@ -34,10 +36,10 @@ pub enum Space {
         shape: Vec<usize>,
         /// The lower bounds, which may be infinite.
         #[serde(with = "bounds")]
-        low: Vec<f32>,
+        low: Vec<f64>,
         /// The upper bounds, which may be infinite.
         #[serde(with = "bounds")]
-        high: Vec<f32>,
+        high: Vec<f64>,
         /// The array's type.
         dtype: Dtype,
     },
@@ -88,21 +90,59 @@ pub enum Element {
     Choice(usize),
 }
 
+impl Element {
+    /// What makes `value` meaningless here, if anything. Lying beyond a quantity's bounds does not.
+    #[inline]
+    pub fn fault(self, value: f32) -> Option<String> {
+        match self {
+            _ if !value.is_finite() => Some(format!("is {value}, and must be finite")),
+            Self::Choice(count) if value >= count as f32 || value != value as u32 as f32 => {
+                Some(format!("has the index {value}, outside its space of {count} values"))
+            }
+            _ => None,
+        }
+    }
+
+    /// The number of values, if it is a choice.
+    pub fn choices(self) -> Option<usize> {
+        if let Self::Choice(count) = self { Some(count) } else { None }
+    }
+}
+
+impl fmt::Display for Space {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let parts = || self.parts().iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        match self {
+            Self::Box { shape, low, high, .. } if low.len() <= 4 => {
+                write!(f, "Box({low:?}, {high:?}, {shape:?})")
+            }
+            Self::Box { shape, .. } => write!(f, "Box({shape:?})"),
+            Self::Discrete { n, .. } => write!(f, "Discrete({n})"),
+            Self::MultiDiscrete { nvec, .. } => write!(f, "MultiDiscrete({nvec:?})"),
+            Self::MultiBinary { shape } => write!(f, "MultiBinary({shape:?})"),
+            Self::Tuple(_) => write!(f, "Tuple({})", parts()),
+            Self::Dict(_) => write!(f, "Dict({})", parts()),
+        }
+    }
+}
+
 impl Space {
-    /// The most elements in a space, and the most values of a choice: all that an `f32` counts exactly.
+    /// The most elements in a space.
+    pub const MAX_WIDTH: usize = 1 << 21;
+    /// The most values of a choice: all that an `f32` counts exactly.
     pub const MAX_SIZE: usize = 1 << 24;
     /// The deepest nesting of tuples and dictionaries.
     pub const MAX_DEPTH: usize = 16;
 
     /// A vector of floats within the given bounds.
-    pub fn vector(low: impl Into<Vec<f32>>, high: impl Into<Vec<f32>>) -> Self {
-        let low = low.into();
-        Self::Box { shape: vec![low.len()], low, high: high.into(), dtype: Dtype::Float32 }
+    pub fn vector(low: &[f32], high: &[f32]) -> Self {
+        let widen = |bounds: &[f32]| bounds.iter().map(|&bound| bound.into()).collect();
+        Self::Box { shape: vec![low.len()], low: widen(low), high: widen(high), dtype: Dtype::Float32 }
     }
 
     /// A vector of floats, each between minus and plus its limit.
     pub fn symmetric(limits: &[f32]) -> Self {
-        Self::vector(limits.iter().map(|limit| -limit).collect::<Vec<_>>(), limits)
+        Self::vector(&limits.iter().map(|limit| -limit).collect::<Vec<_>>(), limits)
     }
 
     /// The integers from zero to `n` − 1.
@@ -135,7 +175,10 @@ impl Space {
         match self {
             Self::Box { low, high, dtype, .. } => {
                 let whole = !matches!(dtype, Dtype::Float16 | Dtype::Float32 | Dtype::Float64);
-                low.iter().zip(high).map(|(&low, &high)| Element::Real { low, high, whole }).collect()
+                low.iter()
+                    .zip(high)
+                    .map(|(&low, &high)| Element::Real { low: low as f32, high: high as f32, whole })
+                    .collect()
             }
             Self::Discrete { n, .. } => vec![Element::Choice(*n)],
             Self::MultiDiscrete { nvec, .. } => nvec.iter().copied().map(Element::Choice).collect(),
@@ -147,8 +190,8 @@ impl Space {
     /// Says what is wrong with the space, if anything.
     pub fn check(&self) -> Result<(), String> {
         self.check_shape(0)?;
-        if !(1..=Self::MAX_SIZE).contains(&self.width()) {
-            return Err(format!("it has {} elements, and must have 1 to {}", self.width(), Self::MAX_SIZE));
+        if !(1..=Self::MAX_WIDTH).contains(&self.width()) {
+            return Err(format!("it has {} elements, and must have 1 to {}", self.width(), Self::MAX_WIDTH));
         }
         self.elements().into_iter().enumerate().try_for_each(|(index, element)| match element {
             Element::Real { low, high, .. }
@@ -185,11 +228,11 @@ mod bounds {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};
 
-    pub fn serialize<S: Serializer>(bounds: &[f32], serializer: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<S: Serializer>(bounds: &[f64], serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(bounds.iter().map(|bound| format!("{bound:?}")))
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<f32>, D::Error> {
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<f64>, D::Error> {
         Vec::<String>::deserialize(deserializer)?
             .iter()
             .map(|text| text.parse().map_err(Error::custom))

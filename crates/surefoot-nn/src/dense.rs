@@ -44,13 +44,7 @@ impl Dense {
             offset: self.weights.start,
             strides: if self.narrow { [stride(self.inputs), 1] } else { [1, stride(self.outputs)] },
         };
-        let bias = TensorLayout {
-            name: format!("{name}.bias"),
-            shape: vec![self.outputs],
-            offset: self.bias.start,
-            strides: [1, 0],
-        };
-        [weight, bias]
+        [weight, TensorLayout::vector(format!("{name}.bias"), self.outputs, self.bias.start)]
     }
 
     /// Writes the weights with a row per output, as [`Dense::pull_back`] needs them.

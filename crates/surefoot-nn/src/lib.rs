@@ -13,6 +13,8 @@ mod mlp;
 mod model;
 mod optimizer;
 mod passes;
+mod scorer;
+mod table;
 mod team;
 
 pub use activation::Activation;
@@ -22,5 +24,7 @@ pub use mlp::{Mlp, MlpShape};
 pub use model::{Model, Tape, TensorLayout, Workspace};
 pub use optimizer::{Optimizer, OptimizerKind, clip_factor};
 pub use passes::{Batch, Passes, Tile};
+pub use scorer::Scorer;
 pub use surefoot_simd::SimdLevel;
+pub use table::Table;
 pub use team::{Team, ThreadPool};

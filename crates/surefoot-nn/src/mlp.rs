@@ -116,13 +116,7 @@ impl Model for Mlp {
             .iter()
             .enumerate()
             .flat_map(|(index, layer)| layer.tensors(&format!("layers.{index}")));
-        let constants = (self.constants > 0).then(|| TensorLayout {
-            name: "constants".into(),
-            shape: vec![self.constants],
-            offset: self.last().span().end,
-            strides: [1, 0],
-        });
-        layers.chain(constants).collect()
+        layers.chain(TensorLayout::constants(self.constants, self.last().span().end)).collect()
     }
 
     fn forward(
@@ -134,13 +128,7 @@ impl Model for Mlp {
         outputs: &mut [f32],
     ) {
         let count = rows.len();
-        tape.rows = count;
-        tape.inputs.resize_with(self.layers.len(), Buffer::default);
-        let (width, x_stride) = (self.inputs(), stride(self.inputs()));
-        let x = tape.inputs[0].grow(count * x_stride);
-        for (index, &row) in rows.iter().enumerate() {
-            copy(&mut x[index * x_stride..][..width], &inputs[row as usize * width..][..width]);
-        }
+        tape.start(self.layers.len(), inputs, rows, self.inputs(), stride(self.inputs()));
         let hidden = self.layers.len() - 1;
         for (index, layer) in self.layers[..hidden].iter().enumerate() {
             let (before, after) = tape.inputs.split_at_mut(index + 1);

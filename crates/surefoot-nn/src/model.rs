@@ -1,6 +1,7 @@
 //! The interface between a network and whatever trains it.
 
 use crate::buffer::Buffer;
+use crate::kernel::vector::copy;
 
 /// What a forward pass over a tile of rows leaves behind for the other two passes.
 #[derive(Clone, Default)]
@@ -11,6 +12,16 @@ pub struct Tape {
 }
 
 impl Tape {
+    /// Makes room for `layers` layers, and gathers `rows` of `width` floats, `stride` apart, as the first input.
+    pub(crate) fn start(&mut self, layers: usize, inputs: &[f32], rows: &[u32], width: usize, stride: usize) {
+        self.rows = rows.len();
+        self.inputs.resize_with(layers, Buffer::default);
+        let first = self.inputs[0].grow(rows.len() * stride);
+        for (index, &row) in rows.iter().enumerate() {
+            copy(&mut first[index * stride..][..width], &inputs[row as usize * width..][..width]);
+        }
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         self.inputs.iter().map(|buffer| size_of_val(&**buffer)).sum()
     }
@@ -32,6 +43,15 @@ pub struct TensorLayout {
 }
 
 impl TensorLayout {
+    pub(crate) fn vector(name: String, len: usize, offset: usize) -> Self {
+        Self { name, shape: vec![len], offset, strides: [1, 0] }
+    }
+
+    /// The outputs that are parameters themselves, if there are any.
+    pub(crate) fn constants(len: usize, offset: usize) -> Option<Self> {
+        (len > 0).then(|| Self::vector("constants".into(), len, offset))
+    }
+
     /// The position of each element, in row-major order.
     pub fn positions(&self) -> impl Iterator<Item = usize> + use<> {
         let Self { offset, strides: [down, across], .. } = *self;

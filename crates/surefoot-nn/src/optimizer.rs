@@ -34,6 +34,16 @@ impl Optimizer {
         Self { kind, steps: 0, mean: Buffer::default(), square: Buffer::default() }
     }
 
+    /// The number of steps taken, and the running averages of g and g², which are empty until first used.
+    pub fn state(&self) -> (u32, [&[f32]; 2]) {
+        (self.steps.unsigned_abs(), [&self.mean, &self.square])
+    }
+
+    /// The optimiser that had the given [`Optimizer::state`].
+    pub fn from_state(kind: OptimizerKind, steps: u32, [mean, square]: [Buffer; 2]) -> Self {
+        Self { kind, steps: steps.try_into().unwrap_or(i32::MAX), mean, square }
+    }
+
     /// Takes one step along `gradient` times `factor`.
     pub fn step(&mut self, model: &mut dyn Model, gradient: &[f32], factor: f32, rate: f32) {
         self.steps = self.steps.saturating_add(1);

@@ -85,7 +85,7 @@ pub struct Passes<Scratch = ()> {
     kept_tiles: usize,
 }
 
-impl<Scratch: Default + Send> Passes<Scratch> {
+impl Passes {
     /// Writes the outputs for every row of `inputs`.
     pub fn outputs(team: &mut Team, model: &dyn Model, inputs: &[f32], outputs: &mut [f32]) {
         let width = model.outputs();
@@ -98,7 +98,9 @@ impl<Scratch: Default + Send> Passes<Scratch> {
             }
         });
     }
+}
 
+impl<Scratch: Default + Send> Passes<Scratch> {
     /// Sums `objective` over the batch, with forward passes only.
     pub fn measure(
         &mut self,

@@ -247,7 +247,7 @@ fn batch_passes_match_one_tile_and_ignore_the_thread_count() {
     let run = |team: &mut Team, keep_activations: bool| {
         let mut passes = Passes::<()>::default();
         let mut outputs = vec![0.0; case.rows.len() * model.outputs()];
-        Passes::<()>::outputs(team, model, &case.inputs, &mut outputs);
+        Passes::outputs(team, model, &case.inputs, &mut outputs);
         let [rows, _] = passes.differentiate(team, model, batch, |_, tile| {
             tile.cotangent.copy_from_slice(tile.outputs);
             [tile.rows.len() as f64, 0.0]

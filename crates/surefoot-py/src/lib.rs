@@ -1,1 +1,61 @@
-//! x
+//! `surefoot._native`: glue between Python objects and the library. The typed API is in `python/surefoot`.
+
+mod agent;
+mod builtin;
+mod codec;
+mod envs;
+mod errors;
+mod policy;
+mod signals;
+mod source;
+mod stream;
+mod user_code;
+mod vector;
+mod worker;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+    use surefoot::{EnvName, Environment};
+
+    use crate::errors::from_python;
+    use crate::signals::Signals;
+    #[pymodule_export]
+    use crate::{
+        agent::{Agent, Batch, RunToResume},
+        builtin::Builtin,
+        errors::SurefootError,
+        policy::{Policy, ValueFunction},
+        source::Source,
+        worker::{Runner, die_with_parent},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// The names of the built-in environments.
+    #[pyfunction]
+    fn builtin_names() -> Vec<&'static str> {
+        Environment::builtins().map(|builtin| builtin.name).collect()
+    }
+
+    /// Runs the command line. `make_source(name, kwargs)` gives a `Source`.
+    #[pyfunction]
+    fn run_command(py: Python, args: Vec<OsString>, make_source: Py<PyAny>) -> u8 {
+        let environment = |env: &EnvName| {
+            Python::attach(|py| {
+                let source =
+                    make_source.bind(py).call1((&env.name, pythonize::pythonize(py, &env.kwargs)?))?;
+                Ok(source.cast::<Source>()?.get().0.clone())
+            })
+            .map_err(from_python)
+        };
+        py.detach(|| {
+            surefoot_cli::run(args, surefoot_cli::Host { environment: &environment, watch: &Signals::new() })
+        })
+    }
+}

@@ -34,16 +34,37 @@ pub enum Error {
     },
     /// An environment, or other code of the user's, failed or broke its contract.
     #[error("{0}")]
-    Env(#[from] EnvError),
+    Env(EnvError),
     /// The work was asked to stop.
     #[error("interrupted")]
     Interrupted,
+}
+
+/// An environment may box an [`Error`] of any kind, such as an interruption, to pass it on as it is.
+impl From<EnvError> for Error {
+    fn from(error: EnvError) -> Self {
+        error.downcast().map_or_else(Self::Env, |own| *own)
+    }
 }
 
 impl Error {
     /// Attaches `path` to a system error.
     pub(crate) fn io(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
         move |source| Self::Io { path: path.into(), source }
+    }
+
+    /// Bytes that are not what they should be, before it is known which file they came from.
+    pub(crate) fn damaged(reason: impl ToString) -> Self {
+        Self::format(Path::new("the saved data"))(reason)
+    }
+
+    /// Names `path` as the file that was being read.
+    pub(crate) fn in_file(self, path: &Path) -> Self {
+        match self {
+            Self::Format { reason, .. } => Self::Format { path: path.into(), reason },
+            Self::Invalid(reason) => Self::Invalid(format!("{}: {reason}", path.display())),
+            other => other,
+        }
     }
 
     /// Attaches `path` to the reason why its content is wrong.

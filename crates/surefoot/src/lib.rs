@@ -1,5 +1,34 @@
 //! Fast policy-gradient reinforcement learning.
+//!
+//! Every algorithm is one loop (collect, estimate, update, record) with different parts in its slots.
+//! [`Settings`] name the parts, an [`Agent`] runs them on an [`Environment`], and the result is a [`Policy`],
+//! which a [`Predictor`] acts with.
 
+mod agent;
+mod archive;
+pub mod collect;
+mod environment;
 mod error;
+mod estimate;
+mod evaluate;
+mod files;
+mod learner;
+mod policy;
+pub mod run;
+pub mod settings;
+mod streams;
+mod update;
+mod watch;
 
+pub use agent::{Agent, Batch, Resumable, UserCode, ValueFunction};
+pub use collect::Episode;
+pub use environment::{EnvName, Environment, Source};
 pub use error::{Error, Result, suggestion};
+pub use estimate::BaselineFunction;
+pub use evaluate::{EPISODE_LIMIT, EvalOptions, Evaluation, evaluate};
+pub use policy::{FeatureFunction, Features, Policy, Predictor};
+pub use run::Record;
+pub use settings::{Algorithm, Settings};
+pub use surefoot_env as env;
+pub use surefoot_nn::{Activation, OptimizerKind, SimdLevel};
+pub use watch::Watch;

@@ -15,7 +15,7 @@ pub struct MountainCar([f64; 2]);
 pub struct MountainCarContinuous([f64; 2]);
 
 fn state_space() -> Space {
-    Space::vector([LEFT_WALL as f32, -MAX_SPEED as f32], [RIGHT_WALL as f32, MAX_SPEED as f32])
+    Space::vector(&[LEFT_WALL as f32, -MAX_SPEED as f32], &[RIGHT_WALL as f32, MAX_SPEED as f32])
 }
 
 fn start(rng: &mut Rng, observation: &mut [f32]) -> [f64; 2] {

@@ -1,0 +1,36 @@
+//! Results go to standard output, and everything else to standard error.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use surefoot::{Error, Result};
+
+/// A command's result, for people and for programs.
+pub struct Output {
+    pub text: String,
+    pub json: serde_json::Value,
+}
+
+impl Output {
+    pub fn print(self, as_json: bool) -> Result<()> {
+        let text = if as_json { self.json.to_string() } else { self.text };
+        match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+            Err(source) if source.kind() != ErrorKind::BrokenPipe => {
+                Err(Error::Io { path: "standard output".into(), source })
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Unlike `eprintln!`, this survives a closed terminal, so a run is still saved.
+pub fn tell(message: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{message}");
+}
+
+/// `path` as it would be typed into a shell.
+pub fn quoted(path: &Path) -> String {
+    let text = path.display().to_string();
+    shlex::try_quote(&text).map_or_else(|_| text.clone(), Into::into)
+}

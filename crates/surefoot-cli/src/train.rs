@@ -1,0 +1,150 @@
+//! `surefoot train` and `surefoot resume`
+
+use std::io::IsTerminal;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use indicatif::{HumanCount, ProgressDrawTarget};
+use serde_json::json;
+use surefoot::run::{POLICY_FILE, Progress};
+use surefoot::settings::{Choice, ConfigFile};
+use surefoot::{Agent, Algorithm, EnvName, Error, Result, Resumable, UserCode};
+
+use crate::Host;
+use crate::arguments::{EnvKwargs, count};
+use crate::output::{Output, quoted, tell};
+use crate::settings::SettingFlags;
+
+const DEFAULT_STEPS: u64 = 500_000;
+/// How often a log file, which can show no bar, gets a line.
+const LINE_INTERVAL: Duration = Duration::from_secs(10);
+
+#[derive(Args)]
+pub struct Train {
+    /// Such as trpo or ppo; `surefoot list` has them all
+    algorithm: String,
+    /// A built-in environment, or with the Python package any Gymnasium id
+    env: String,
+    /// Environment steps in all, such as 1000000, 1e6 or 1M [default: 500k]
+    #[arg(long, value_parser = count)]
+    steps: Option<u64>,
+    /// A TOML file of settings, such as a run's config.toml; flags win over it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    kwargs: EnvKwargs,
+    #[command(flatten)]
+    settings: SettingFlags,
+}
+
+impl Train {
+    pub fn run(self, host: Host) -> Result<Output> {
+        let algorithm = Algorithm::find(&self.algorithm)?;
+        let mut config = self.config.as_deref().map(ConfigFile::read).transpose()?.unwrap_or_default();
+        if let Some(other) = config.algorithm.filter(|&other| other != algorithm) {
+            return Err(Error::Invalid(format!(
+                "the config file is for {}, not {}",
+                other.name(),
+                algorithm.name()
+            )));
+        }
+        config.env.get_or_insert_with(|| self.env.clone());
+        let name = self.kwargs.extend(EnvName::choose(Some(self.env), config.env_name())?);
+        let env = (host.environment)(&name)?;
+        config.settings.extend(self.settings.0);
+        let mut settings = env.settings(algorithm, &config.settings)?;
+        let unnamed = settings.out.is_none().then(|| new_folder(algorithm, &name.name)).transpose()?;
+        settings.out = settings.out.or(unnamed.clone());
+        let agent = Agent::with_code(env, settings, UserCode::default(), host.watch).inspect_err(|_| {
+            // It was made a moment ago, and holds no run.
+            let _ = unnamed.as_ref().map(std::fs::remove_dir_all);
+        })?;
+        learn(agent, self.steps.or(config.steps).unwrap_or(DEFAULT_STEPS), host)
+    }
+}
+
+/// Makes `runs/ALGORITHM-ENV-N` for the first N that is free.
+fn new_folder(algorithm: Algorithm, env: &str) -> Result<PathBuf> {
+    let env = env.replace(|letter: char| !letter.is_alphanumeric() && letter != '_', "-");
+    let runs = Path::new("runs");
+    std::fs::create_dir_all(runs).map_err(|source| Error::Io { path: runs.into(), source })?;
+    let mut number = 1;
+    loop {
+        let path = runs.join(format!("{}-{env}-{number}", algorithm.name()));
+        match std::fs::create_dir(&path) {
+            Ok(()) => return Ok(path),
+            Err(source) if source.kind() == std::io::ErrorKind::AlreadyExists => number += 1,
+            Err(source) => return Err(Error::Io { path, source }),
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// The run folder
+    folder: PathBuf,
+    /// The run's new total of steps; by default the total that it had
+    #[arg(long, value_parser = count)]
+    steps: Option<u64>,
+    /// The environment, if the folder may not name it
+    #[arg(long)]
+    env: Option<String>,
+}
+
+impl Resume {
+    pub fn run(self, host: Host) -> Result<Output> {
+        let run = Resumable::open(&self.folder)?;
+        let env = (host.environment)(&run.env_name(self.env)?)?;
+        let agent = run.resume(env, UserCode::default(), host.watch)?;
+        let total = self.steps.or(agent.budget()).unwrap_or(agent.steps());
+        learn(agent, total, host)
+    }
+}
+
+fn learn(mut agent: Agent, total: u64, host: Host) -> Result<Output> {
+    let folder = agent.settings().out.clone().unwrap_or_default();
+    agent.take_notices().iter().for_each(tell);
+    let progress = Progress::new(ProgressDrawTarget::stderr(), agent.steps(), total);
+    let mut next_line = (!std::io::stderr().is_terminal()).then(|| Instant::now() + LINE_INTERVAL);
+    let outcome = agent.learn_until(total, &progress.beside(host.watch), |record| {
+        progress.show(record);
+        if let Some(due) = next_line.as_mut().filter(|due| Instant::now() >= **due) {
+            *due = Instant::now() + LINE_INTERVAL;
+            tell(format_args!(
+                "{} of {} steps, return {}",
+                HumanCount(record.steps),
+                HumanCount(total),
+                score(record.episode_return)
+            ));
+        }
+        ControlFlow::Continue(())
+    });
+    drop(progress);
+    agent.take_notices().iter().for_each(tell);
+    if matches!(outcome, Err(Error::Interrupted | Error::Env(_))) {
+        tell(format_args!(
+            "Saved at {} steps. To go on: surefoot resume {}",
+            HumanCount(agent.steps()),
+            quoted(&folder)
+        ));
+    }
+    outcome?;
+    let last = agent.history().last().cloned().unwrap_or_default();
+    let text = format!(
+        "Trained for {} steps in {:.2} s. Mean return of the last episodes: {}\nThe policy is {}\nTo score it: surefoot eval {}",
+        HumanCount(last.steps),
+        last.seconds,
+        score(last.episode_return),
+        folder.join(POLICY_FILE).display(),
+        quoted(&folder),
+    );
+    let (out, policy) = (folder.display().to_string(), folder.join(POLICY_FILE).display().to_string());
+    let json = json!({"steps": last.steps, "seconds": last.seconds, "episode_return": last.episode_return, "out": out, "policy": policy});
+    Ok(Output { text, json })
+}
+
+fn score(mean: Option<f64>) -> String {
+    mean.map_or("none has ended".into(), |mean| format!("{mean:.2}"))
+}

@@ -1,0 +1,146 @@
+//! Environments that Python supplies, in this process or in workers.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pythonize::{depythonize, pythonize};
+use surefoot::collect::{Collector, Runner, Share, seconds_per_step};
+use surefoot::env::Envs;
+use surefoot::settings::Overrides;
+use surefoot::{EnvName, Environment, Error, Features, Result, Settings};
+
+use crate::envs::GymEnvs;
+use crate::errors::{from_python, to_python};
+use crate::signals::Signals;
+use crate::user_code::python_function;
+use crate::vector::VectorEnvs;
+use crate::worker::WorkerChannel;
+
+/// Workers cost a start and two messages an iteration, which an iteration's stepping has to outweigh.
+const WORTH_WORKERS_SECONDS: f64 = 0.004;
+
+/// Something to train on.
+#[pyclass(frozen, module = "surefoot._native")]
+pub struct Source(pub Environment);
+
+#[pymethods]
+impl Source {
+    /// A built-in environment.
+    #[staticmethod]
+    fn builtin(name: String, kwargs: &Bound<PyAny>) -> PyResult<Self> {
+        Environment::named(&EnvName { name, kwargs: depythonize(kwargs)? }).map(Self).map_err(to_python)
+    }
+
+    /// The environments of a `_supply.Supply`.
+    #[staticmethod]
+    fn python(supply: Bound<PyAny>) -> PyResult<Self> {
+        Ok(Self(Environment(Arc::new(PythonSource {
+            name: depythonize(&supply.getattr("name")?)?,
+            defaults: depythonize(&supply.getattr("defaults")?)?,
+            renewable: supply.getattr("renewable")?.extract()?,
+            supply: supply.unbind(),
+        }))))
+    }
+}
+
+struct PythonSource {
+    supply: Py<PyAny>,
+    name: Option<EnvName>,
+    defaults: Overrides,
+    renewable: bool,
+}
+
+fn envs_of(group: PyResult<Bound<PyAny>>) -> Result<Box<dyn Envs>> {
+    let wrap = |group: Bound<PyAny>| -> PyResult<Box<dyn Envs>> {
+        Ok(if group.getattr("lockstep")?.is_truthy()? {
+            Box::new(VectorEnvs::new(&group)?)
+        } else {
+            Box::new(GymEnvs::new(&group)?)
+        })
+    };
+    group.and_then(wrap).map_err(from_python)
+}
+
+impl PythonSource {
+    fn open(&self, method: &str, share: Share) -> Result<Box<dyn Envs>> {
+        Python::attach(|py| envs_of(self.supply.bind(py).call_method1(method, (share.first, share.count))))
+    }
+
+    /// The number of workers that should be fastest, judging by a few steps of one environment.
+    fn fastest_arrangement(&self, settings: &Settings) -> Result<usize> {
+        let most = settings.threads.min(settings.n_envs);
+        if settings.step_timeout.is_some() || settings.restart_crashed && self.renewable {
+            return Ok(most);
+        }
+        if most == 1 || !self.renewable {
+            return Ok(0);
+        }
+        let share = Share::split(settings, settings.n_envs)[0];
+        match seconds_per_step(self.open("probe", share)?, share, &Signals::new()) {
+            Ok(seconds) if seconds * (settings.n_envs * settings.n_steps) as f64 >= WORTH_WORKERS_SECONDS => {
+                Ok(most)
+            }
+            Err(Error::Interrupted) => Err(Error::Interrupted),
+            // Training will meet the same fault, and report it with its proper place.
+            _ => Ok(0),
+        }
+    }
+
+    /// `None` if workers were only a preference, and the environment cannot be made in one.
+    fn remote(
+        &self,
+        settings: &Settings,
+        workers: usize,
+        features: Option<&Features>,
+    ) -> Result<Option<Vec<Collector>>> {
+        let optional = settings.workers.is_none() && settings.step_timeout.is_none();
+        let started = Python::attach(|py| {
+            let arguments =
+                (pythonize(py, &Share::split(settings, workers))?, python_function(py, features), optional);
+            self.supply.bind(py).call_method1("start_workers", arguments)?.extract::<Option<Vec<Py<PyAny>>>>()
+        });
+        let collector = |worker| Collector::remote(Box::new(WorkerChannel(worker)));
+        Ok(started.map_err(from_python)?.map(|workers| workers.into_iter().map(collector).collect()))
+    }
+}
+
+impl surefoot::Source for PythonSource {
+    fn name(&self) -> Option<EnvName> {
+        self.name.clone()
+    }
+
+    fn defaults(&self) -> Overrides {
+        self.defaults.clone()
+    }
+
+    fn is_renewable(&self) -> bool {
+        self.renewable
+    }
+
+    fn collectors(&self, settings: &mut Settings, features: Option<&Features>) -> Result<Vec<Collector>> {
+        Python::attach(|py| {
+            self.supply.call_method1(py, "configure", (pythonize(py, &settings.to_overrides())?,))
+        })
+        .map_err(from_python)?;
+        let workers = settings.workers.map_or_else(|| self.fastest_arrangement(settings), Ok)?;
+        if workers > 0
+            && let Some(collectors) = self.remote(settings, workers, features)?
+        {
+            settings.workers = Some(collectors.len());
+            return Ok(collectors);
+        }
+        settings.workers = Some(0);
+        // Threads would only queue for the interpreter, but asynchronous learning needs several.
+        let parts = if settings.asynchronous && self.renewable { settings.threads } else { 1 };
+        Share::split(settings, parts)
+            .into_iter()
+            .map(|share| Runner::new(self.open("open", share)?, share).map(Collector::local))
+            .collect()
+    }
+
+    fn evaluation_envs(&self, _: usize, max_episode_steps: Option<u64>) -> Result<Box<dyn Envs>> {
+        Python::attach(|py| {
+            envs_of(self.supply.bind(py).call_method1("open_for_evaluation", (max_episode_steps,)))
+        })
+    }
+}

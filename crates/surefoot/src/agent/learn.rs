@@ -1,0 +1,124 @@
+//! Learning up to a budget, with periodic evaluation and checkpoints.
+
+use std::ops::ControlFlow;
+use std::time::Instant;
+
+use super::Agent;
+use crate::error::{Result, refuse};
+use crate::evaluate::{EvalOptions, evaluate};
+use crate::run::{BEST_POLICY_FILE, Record, checkpoint};
+use crate::settings::ConfigFile;
+use crate::watch::Watch;
+
+const MAX_STEPS: u64 = 1 << 60;
+
+impl Agent {
+    /// Trains for at least `steps` more steps, in whole iterations.
+    pub fn learn(&mut self, steps: u64) -> Result<()> {
+        self.learn_until(self.steps().saturating_add(steps), &(), |_| ControlFlow::Continue(()))
+    }
+
+    /// Trains up to a total of steps, with a `watch` that may interrupt and a `callback` that may stop at any record.
+    ///
+    /// However it ends, the agent stays usable and its run folder holds the last whole iteration.
+    pub fn learn_until(
+        &mut self,
+        total_steps: u64,
+        watch: &dyn Watch,
+        mut callback: impl FnMut(&Record) -> ControlFlow<()>,
+    ) -> Result<()> {
+        self.begin(total_steps)?;
+        let mut run = || {
+            while self.advance(watch)?.is_some_and(|record| callback(record).is_continue()) {}
+            Ok(())
+        };
+        let outcome = run();
+        self.finish().and(outcome)
+    }
+
+    /// Sets the total of steps for [`Agent::advance`] to reach. The first total is the schedules' default length.
+    pub fn begin(&mut self, total_steps: u64) -> Result<()> {
+        if total_steps > MAX_STEPS {
+            refuse!("a run can have at most {MAX_STEPS} steps, not {total_steps}");
+        }
+        self.budget = Some(total_steps);
+        if total_steps > self.steps() {
+            self.settings.schedule_steps.get_or_insert(total_steps);
+        }
+        self.write_config()
+    }
+
+    /// Trains until the next record, or returns `None` if the budget or the target return has been reached.
+    pub fn advance(&mut self, watch: &dyn Watch) -> Result<Option<&Record>> {
+        if self.is_finished() { Ok(None) } else { self.round(watch).map(Some) }
+    }
+
+    /// Saves to the run folder, and lets other processes open it.
+    pub fn finish(&mut self) -> Result<()> {
+        let saved = self.save_checkpoint();
+        self.folder.iter_mut().for_each(|saving| saving.folder.release());
+        saved
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.budget.is_none_or(|budget| self.steps() >= budget)
+    }
+
+    pub(super) fn write_config(&mut self) -> Result<()> {
+        let Some(saving) = &mut self.folder else { return Ok(()) };
+        let mut settings = self.settings.to_overrides();
+        // Left out, so that the file can start the same run anew in another folder.
+        settings.retain(|name, _| !matches!(name.as_str(), "out" | "overwrite"));
+        let (env, env_kwargs) = self.env.0.name().map(|env| (env.name, env.kwargs)).unzip();
+        let (algorithm, env_kwargs) = (Some(self.settings.algorithm), env_kwargs.unwrap_or_default());
+        saving.folder.begin(&ConfigFile { algorithm, env, env_kwargs, steps: self.budget, settings })
+    }
+
+    fn save_checkpoint(&mut self) -> Result<()> {
+        let Some(saving) = self.folder.as_mut().filter(|saving| saving.unsaved && saving.folder.has_begun())
+        else {
+            return Ok(());
+        };
+        saving.folder.checkpoint(&self.learner.policy, |lengths| {
+            checkpoint::encode(&self.learner, &saving.envs, lengths)
+        })?;
+        (saving.saved_at, saving.unsaved) = (Instant::now(), false);
+        Ok(())
+    }
+
+    /// Scores the policy if `eval_freq` says so, and keeps it if it is the best yet.
+    pub(super) fn evaluate_if_due(&mut self, watch: &dyn Watch) -> Result<Option<f64>> {
+        let (policy, ledger) = (&self.learner.policy, &mut self.learner.ledger);
+        if self.settings.eval_freq.is_none_or(|every| ledger.steps / every == ledger.evaluated_at / every) {
+            return Ok(None);
+        }
+        let options = EvalOptions {
+            episodes: self.settings.n_eval_episodes,
+            seed: self.settings.seed,
+            ..EvalOptions::default()
+        };
+        let evaluation = evaluate(policy, &self.env, options, watch)?;
+        self.notices.extend(evaluation.notice().filter(|_| ledger.best_return.is_none()));
+        ledger.evaluated_at = ledger.steps;
+        if ledger.best_return.is_none_or(|best| evaluation.mean > best) {
+            self.folder
+                .iter()
+                .try_for_each(|saving| policy.save(saving.folder.path.join(BEST_POLICY_FILE)))?;
+            (ledger.best_return, self.best) = (Some(evaluation.mean), Some(policy.clone()));
+        }
+        Ok(Some(evaluation.mean))
+    }
+
+    pub(super) fn after_round(&mut self) -> Result<()> {
+        let score = self.history.last().and_then(|record| record.eval_return);
+        if score.zip(self.settings.target_return).is_some_and(|(score, target)| score >= target) {
+            // The run is now complete, also for whoever resumes it.
+            self.budget = Some(self.steps());
+            self.write_config()?;
+        }
+        let is_due = |saving: &super::Saving| {
+            saving.saved_at.elapsed().as_secs_f64() >= self.settings.checkpoint_seconds
+        };
+        if self.folder.as_ref().is_some_and(is_due) { self.save_checkpoint() } else { Ok(()) }
+    }
+}

@@ -1,0 +1,163 @@
+//! The agent: one loop of collect, estimate, update and record, with the parts that the settings name.
+
+mod asynchronous;
+mod batch;
+mod diagnostics;
+mod learn;
+mod round;
+mod setup;
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::time::Instant;
+
+pub use batch::Batch;
+pub use setup::{Resumable, UserCode};
+use surefoot_env::random;
+use surefoot_nn::{Team, ThreadPool};
+
+use crate::collect::{Crew, EnvState, Episode, Plan};
+use crate::environment::Environment;
+use crate::error::{Result, refuse};
+use crate::estimate::{Critic, Form};
+use crate::learner::Learner;
+use crate::policy::{Actor, Policy};
+use crate::run::{Record, RunFolder};
+use crate::settings::Settings;
+use crate::update::Updater;
+
+/// A policy, its environments, and the means to improve it.
+///
+/// ```
+/// use surefoot::{Agent, Algorithm, Environment, EvalOptions, Settings, evaluate};
+///
+/// let env = Environment::builtin("CartPole-v1")?;
+/// let mut agent = Agent::new(env.clone(), Settings::new(Algorithm::Trpo))?;
+/// agent.learn(100_000)?;
+/// assert!(evaluate(agent.policy(), &env, EvalOptions::default(), &())?.mean > 475.0);
+/// # Ok::<(), surefoot::Error>(())
+/// ```
+pub struct Agent {
+    settings: Settings,
+    env: Environment,
+    code: UserCode,
+    plan: Plan,
+    learner: Learner,
+    crew: Crew,
+    pool: ThreadPool,
+    updater: Updater,
+    /// The memory for the loop's own batches.
+    batch: Batch,
+    /// The policy before and after its normaliser was last refreshed, until the move has been reported.
+    refresh: Option<(Policy, Policy)>,
+    snapshots_checked: bool,
+    /// The steps at which learning stops.
+    budget: Option<u64>,
+    history: Vec<Record>,
+    episodes: VecDeque<Episode>,
+    best: Option<Policy>,
+    folder: Option<Saving>,
+    notices: Vec<String>,
+}
+
+/// What an agent with a run folder keeps in order to save at any moment.
+struct Saving {
+    folder: RunFolder,
+    /// The environments at the end of the last whole round.
+    envs: Vec<EnvState>,
+    /// Whether the environments have run on from there, in a round that failed.
+    strayed: bool,
+    saved_at: Instant,
+    /// Whether anything has changed since then.
+    unsaved: bool,
+}
+
+impl Agent {
+    /// The settings, with everything that was left to the agent filled in.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The policy as it is now.
+    pub fn policy(&self) -> &Policy {
+        &self.learner.policy
+    }
+
+    /// The policy that did best in periodic evaluation.
+    pub fn best_policy(&self) -> Option<&Policy> {
+        self.best.as_ref()
+    }
+
+    /// The environment steps taken in training.
+    pub fn steps(&self) -> u64 {
+        self.learner.ledger.steps
+    }
+
+    /// The total of steps that the run is meant to reach.
+    pub fn budget(&self) -> Option<u64> {
+        self.budget
+    }
+
+    /// Every record so far.
+    pub fn history(&self) -> &[Record] {
+        &self.history
+    }
+
+    /// The latest episodes, up to 10,000. A run folder has them all.
+    pub fn episodes(&self) -> &VecDeque<Episode> {
+        &self.episodes
+    }
+
+    /// The run folder.
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_ref().map(|saving| saving.folder.path.as_path())
+    }
+
+    /// Things that the user should be told, each returned once.
+    pub fn take_notices(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.notices)
+    }
+
+    /// Replaces the policy's [parameters](Policy::parameters).
+    pub fn set_parameters(&mut self, values: &[f32]) -> Result<()> {
+        self.folder.iter_mut().for_each(|saving| saving.unsaved = true);
+        self.learner.policy.set_parameters(values)
+    }
+
+    /// A copy of the critic, if there is one, which can be asked while the agent goes on.
+    pub fn value_function(&self) -> Option<ValueFunction> {
+        Some(ValueFunction { critic: self.learner.critic.clone()?, policy: self.policy().clone() })
+    }
+}
+
+/// A critic's estimates for raw observations, in the environment's reward units.
+#[derive(Clone)]
+pub struct ValueFunction {
+    critic: Critic,
+    policy: Policy,
+}
+
+impl ValueFunction {
+    /// V of each row of `observations`. For a Q critic it is the mean of Q under the policy.
+    pub fn values(&self, observations: &[f32]) -> Result<Vec<f32>> {
+        self.policy.decide(&mut Actor::default(), observations, None)?;
+        self.critic.values_of(
+            &mut Team::default(),
+            &self.policy,
+            observations,
+            |_| (),
+            &mut random::stream(0),
+        )
+    }
+
+    /// Q of every action for each row of `observations`, if this is a Q critic over a `Discrete` space.
+    pub fn action_values(&self, observations: &[f32]) -> Result<Vec<f32>> {
+        if self.critic.form != Form::PerAction {
+            refuse!("action values need target=\"q\" and a Discrete action space");
+        }
+        self.policy.decide(&mut Actor::default(), observations, None)?;
+        let mut shared = Vec::new();
+        self.policy.encoder.encode(observations, &mut shared)?;
+        Ok(self.critic.outputs(&mut Team::default(), &self.critic.encode(observations)?.unwrap_or(shared)))
+    }
+}

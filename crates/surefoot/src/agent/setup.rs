@@ -1,0 +1,280 @@
+//! Starting an agent, afresh or from a run folder.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use surefoot_env::random;
+use surefoot_nn::ThreadPool;
+
+use super::{Agent, Batch, Saving};
+use crate::archive;
+use crate::collect::{Crew, Plan, Quota, VinePlan};
+use crate::environment::{EnvName, Environment};
+use crate::error::{Error, Result, refuse};
+use crate::estimate::BaselineFunction;
+use crate::files;
+use crate::learner::Learner;
+use crate::policy::{Architecture, Description, Features, MAX_PARAMETERS, Policy};
+use crate::run::checkpoint::{self, Checkpoint};
+use crate::run::{BEST_POLICY_FILE, CHECKPOINT_FILE, CONFIG_FILE, RunFolder};
+use crate::settings::{Baseline, ConfigFile, Sampling, Settings};
+use crate::streams::Stream;
+use crate::watch::Watch;
+
+/// Steps of the untrained policy that seed the observation normaliser. They do not count as training steps.
+const WARM_UP_STEPS: usize = 1024;
+/// The most memory that one iteration's batch may need.
+const MAX_BATCH_BYTES: f64 = 16e9;
+
+/// The parts of a run that are the user's own code, and so are in no file.
+#[derive(Clone, Default)]
+pub struct UserCode {
+    /// φ(s, a), for the setting `features = "user"`.
+    pub features: Option<Features>,
+    /// f(s), for the setting `baseline = "user"`.
+    pub baseline: Option<BaselineFunction>,
+}
+
+impl Agent {
+    /// An untrained agent.
+    pub fn new(env: Environment, settings: Settings) -> Result<Self> {
+        Self::with_code(env, settings, UserCode::default(), &())
+    }
+
+    /// An untrained agent that uses the user's own features or baseline.
+    pub fn with_code(
+        env: Environment,
+        settings: Settings,
+        code: UserCode,
+        watch: &dyn Watch,
+    ) -> Result<Self> {
+        settings.check()?;
+        let folder =
+            settings.out.as_deref().map(|path| RunFolder::create(path, settings.overwrite)).transpose()?;
+        Self::assemble(env, settings, code, folder, None, watch)
+    }
+
+    fn assemble(
+        env: Environment,
+        mut settings: Settings,
+        code: UserCode,
+        folder: Option<RunFolder>,
+        checkpoint: Option<Checkpoint>,
+        watch: &dyn Watch,
+    ) -> Result<Self> {
+        match (settings.baseline, &code.baseline) {
+            (Baseline::User, None) => {
+                refuse!("the baseline is your own function, which settings never hold: pass it again")
+            }
+            (Baseline::User, _) | (_, None) => {}
+            _ => refuse!("a baseline function was passed, so the setting baseline must be \"user\""),
+        }
+        if settings.eval_freq.is_some() && !env.0.is_renewable() {
+            refuse!(
+                "periodic evaluation needs environments of its own: pass a name or a function that makes one"
+            );
+        }
+        check_memory(&settings, 0)?;
+        let collectors = env.0.collectors(&mut settings, code.features.as_ref())?;
+        let crew = Crew::new(collectors, settings.n_envs, watch)?;
+        let (learner, envs) = match checkpoint {
+            Some(Checkpoint { learner, envs, .. }) => (learner, Some(envs)),
+            None => (fresh_learner(&env, &crew, &mut settings, code.features.clone())?, None),
+        };
+        let policy = &learner.policy;
+        policy.check_fit(&crew.spec)?;
+        let vine = (settings.sampling == Sampling::Vine)
+            .then(|| VinePlan::new(&settings, &policy.family))
+            .transpose()?;
+        let trials = vine.map_or(1, |vine| vine.actions) * (policy.family.action_width + 3);
+        check_memory(
+            &settings,
+            2 * policy.encoder.raw_width() + policy.encoder.width + 4 * policy.family.width + trials,
+        )?;
+        let threads = if settings.asynchronous { crew.members.len() } else { settings.threads };
+        let mut agent = Self {
+            plan: Plan {
+                quota: settings.n_episodes.map_or(Quota::Steps(settings.n_steps), Quota::Episodes),
+                vine,
+            },
+            pool: ThreadPool::new(threads),
+            updater: Default::default(),
+            batch: Batch::default(),
+            refresh: None,
+            snapshots_checked: false,
+            budget: None,
+            history: Vec::new(),
+            episodes: Default::default(),
+            best: None,
+            folder: None,
+            notices: Vec::new(),
+            settings,
+            env,
+            code,
+            learner,
+            crew,
+        };
+        if vine.is_some() {
+            agent.check_snapshots(watch)?;
+        }
+        if let Some(folder) = folder {
+            let strayed = envs.is_some();
+            let envs = envs.map_or_else(|| agent.crew.state(watch), Ok)?;
+            agent.folder = Some(Saving { folder, envs, strayed, saved_at: Instant::now(), unsaved: true });
+        }
+        Ok(agent)
+    }
+
+    /// Does what has to precede the first collection, if it has not been done.
+    pub(super) fn prepare(&mut self, watch: &dyn Watch) -> Result<()> {
+        if self.folder.is_some() && !self.snapshots_checked {
+            self.check_snapshots(watch)?;
+        }
+        let Learner { policy, ledger, .. } = &mut self.learner;
+        let Some(moments) = ledger.observations.as_mut().filter(|_| policy.encoder.normalizer.is_none())
+        else {
+            return Ok(());
+        };
+        let Settings { n_envs, n_steps, .. } = self.settings;
+        // Someone who asks for short iterations may have a slow simulator.
+        let steps = WARM_UP_STEPS.div_ceil(n_envs).min(n_steps.max(8));
+        let (plan, rollout) = (Plan { quota: Quota::Steps(steps), vine: None }, &mut self.batch.rollout);
+        self.crew.collect(&mut self.pool.team(), &policy.blinded(), plan, rollout, watch)?;
+        self.crew.abandon_episodes(watch)?;
+        moments.add(&rollout.observations);
+        moments.add(&rollout.finals);
+        policy.encoder.normalizer = Some(moments.normalizer());
+        ledger.restarts += rollout.restarts;
+        Ok(())
+    }
+
+    fn check_snapshots(&mut self, watch: &dyn Watch) -> Result<()> {
+        let fault = self.crew.check_snapshots(&self.learner.policy.blinded(), watch)?;
+        self.snapshots_checked = true;
+        match fault.filter(|_| self.plan.vine.is_some()) {
+            Some(fault) => refuse!("vine sampling needs snapshots of the environment, but {fault}"),
+            None => Ok(()),
+        }
+    }
+}
+
+fn fresh_learner(
+    env: &Environment,
+    crew: &Crew,
+    settings: &mut Settings,
+    features: Option<Features>,
+) -> Result<Learner> {
+    let mut rng = random::stream(Stream::Weights.seed(settings.seed));
+    let start =
+        settings.init_policy.as_deref().map(|path| Policy::load_with(path, features.clone())).transpose()?;
+    let description = Description {
+        observation_space: crew.spec.observation_space.clone(),
+        action_space: crew.spec.action_space.clone(),
+        architecture: match &start {
+            Some(policy) => policy.description.architecture.clone(),
+            None => Architecture::new(settings, features.as_ref())?,
+        },
+        env: env.0.name(),
+        max_episode_steps: settings.max_episode_steps,
+        action_masking: settings.action_masking,
+        seed: settings.seed,
+    };
+    let policy = match start {
+        Some(policy) => {
+            policy.check_fit(&crew.spec)?;
+            description.architecture.describe(settings);
+            // A policy that was trained on raw observations has to go on seeing them.
+            settings.normalize_observations &= policy.encoder.normalizer.is_some();
+            // Tiles and Fourier features are laid out by the bounds that the policy was trained with.
+            let kept = if policy.encoder.is_dense() {
+                &description.observation_space
+            } else {
+                policy.observation_space()
+            };
+            let description = Description { observation_space: kept.clone(), ..description };
+            Policy { description: Arc::new(description), ..policy }
+        }
+        None => Policy::build(
+            description,
+            features,
+            Some((&mut rng, settings.log_std_init as f32)),
+            MAX_PARAMETERS,
+        )?,
+    };
+    Learner::new(settings, policy, &mut rng)
+}
+
+/// Refuses a batch that could not fit in memory, given the floats that a step needs beyond the fixed ones.
+fn check_memory(settings: &Settings, floats: usize) -> Result<()> {
+    let (name, each) =
+        settings.n_episodes.map_or(("n_steps", settings.n_steps), |episodes| ("n_episodes", episodes));
+    let bytes = settings.n_envs as f64 * each as f64 * 4.0 * (floats as f64 + 12.0);
+    if bytes > MAX_BATCH_BYTES {
+        refuse!(
+            "a batch of n_envs × {name} would need {:.0} GB, and the limit is {:.0} GB",
+            bytes / 1e9,
+            MAX_BATCH_BYTES / 1e9
+        );
+    }
+    Ok(())
+}
+
+/// A run folder that has been claimed, and only needs its environment to go on.
+pub struct Resumable {
+    folder: RunFolder,
+    config: ConfigFile,
+    /// The folder's path as the user wrote it.
+    given: PathBuf,
+}
+
+impl Resumable {
+    /// Claims the run in the folder at `path`.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        RunFolder::reopen(path.as_ref()).map(|(folder, config)| Self {
+            folder,
+            config,
+            given: path.as_ref().into(),
+        })
+    }
+
+    /// The environment to make again: the one that the user has `named`, or else the one that the folder names.
+    pub fn env_name(&self, named: Option<String>) -> Result<EnvName> {
+        EnvName::choose(named, self.config.env_name())
+    }
+
+    /// The agent as it was at the last checkpoint, or at the start if there is none.
+    pub fn resume(self, env: Environment, mut code: UserCode, watch: &dyn Watch) -> Result<Agent> {
+        let Self { mut folder, config, given } = self;
+        let in_config = |error: Error| Error::format(&folder.path.join(CONFIG_FILE))(error);
+        let algorithm =
+            config.algorithm.ok_or_else(|| in_config(Error::Invalid("it names no algorithm".into())))?;
+        let settings = Settings {
+            out: Some(given),
+            ..Settings::resolve(algorithm, &config.settings).map_err(in_config)?
+        };
+        let path = folder.path.join(CHECKPOINT_FILE);
+        let decode =
+            || checkpoint::decode(&files::read(&path, archive::MAX_BYTES)?, &settings, code.features.clone());
+        let checkpoint = path.exists().then(decode).transpose().map_err(|error| error.in_file(&path))?;
+        if let Some(Checkpoint { learner, .. }) = &checkpoint {
+            code.features = learner.policy.encoder.user_features().cloned();
+        }
+        let lengths = checkpoint.as_ref().map_or([0; 2], |checkpoint| checkpoint.log_lengths);
+        let best_path = folder.path.join(BEST_POLICY_FILE);
+        let history = folder.rewind(lengths)?;
+        let mut agent = Agent::assemble(env, settings, code, Some(folder), checkpoint, watch)?;
+        (agent.history, agent.budget) = (history, config.steps);
+        if agent.learner.ledger.best_return.is_some() {
+            agent.best = Some(Policy::load_with(&best_path, agent.code.features.clone())?);
+        }
+        let lost_episodes =
+            agent.folder.iter().flat_map(|saving| &saving.envs).any(|state| state.episode.is_none());
+        if lost_episodes && agent.steps() > 0 && agent.settings.n_episodes.is_none() {
+            agent
+                .notices
+                .push("the environment has no snapshots, so the run resumes with new episodes".into());
+        }
+        Ok(agent)
+    }
+}

@@ -1,0 +1,140 @@
+//! The container of policy and checkpoint files: safetensors with a JSON header and a checksum.
+
+use std::collections::{BTreeMap, HashMap};
+
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use surefoot_nn::{Buffer, Model};
+
+/// The most that a policy or checkpoint file may hold.
+pub(crate) const MAX_BYTES: u64 = 8 << 30;
+/// One key for the whole header, because safetensors writes several in a random order.
+const HEADER_KEY: &str = "surefoot";
+const CHECKSUM: &str = "checksum";
+
+/// A kind of file, and the newest version of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Format {
+    pub name: &'static str,
+    pub version: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<Header> {
+    format: String,
+    version: u64,
+    content: Header,
+}
+
+/// Named tensors, on their way to or from a file.
+#[derive(Default)]
+pub(crate) struct Archive {
+    tensors: BTreeMap<String, (Dtype, Vec<usize>, Vec<u8>)>,
+}
+
+impl Archive {
+    pub fn put_floats(&mut self, name: &str, shape: &[usize], values: &[f32]) {
+        self.tensors.insert(name.into(), (Dtype::F32, shape.into(), bytemuck::cast_slice(values).into()));
+    }
+
+    pub fn put_bytes(&mut self, name: &str, bytes: Vec<u8>) {
+        self.tensors.insert(name.into(), (Dtype::U8, vec![bytes.len()], bytes));
+    }
+
+    /// Stores `flat`, which has the layout of `model`'s parameters, as that model's tensors.
+    pub fn put_like(&mut self, prefix: &str, model: &dyn Model, flat: &[f32]) {
+        for tensor in model.tensors() {
+            let values: Vec<f32> = tensor.positions().map(|position| flat[position]).collect();
+            self.put_floats(&format!("{prefix}{}", tensor.name), &tensor.shape, &values);
+        }
+    }
+
+    pub fn floats(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, String> {
+        let values: Vec<f32> = match self.tensors.get(name) {
+            Some((Dtype::F32, found, bytes)) if found == shape => bytemuck::pod_collect_to_vec(bytes),
+            _ => return Err(format!("it has no float32 tensor `{name}` of shape {shape:?}")),
+        };
+        if values.iter().all(|value| value.is_finite()) {
+            Ok(values)
+        } else {
+            Err(format!("`{name}` is not finite"))
+        }
+    }
+
+    pub fn bytes(&self, name: &str) -> Result<&[u8], String> {
+        self.tensors
+            .get(name)
+            .map(|(_, _, bytes)| &bytes[..])
+            .ok_or_else(|| format!("it has no tensor `{name}`"))
+    }
+
+    /// The inverse of [`Archive::put_like`].
+    pub fn get_like(&self, prefix: &str, model: &dyn Model) -> Result<Buffer, String> {
+        let tensors = model
+            .tensors()
+            .into_iter()
+            .map(|tensor| self.floats(&format!("{prefix}{}", tensor.name), &tensor.shape));
+        Ok(model.import(&tensors.collect::<Result<Vec<_>, _>>()?.concat()))
+    }
+
+    /// How many floats the tensors could hold. A header that describes more is lying.
+    pub fn capacity(&self) -> usize {
+        self.tensors.values().map(|(_, _, bytes)| bytes.len() / size_of::<f32>()).sum()
+    }
+
+    fn checksum(&self, header: &str) -> [u8; 4] {
+        let mut hasher = crc32fast::Hasher::new();
+        hasher.update(header.as_bytes());
+        self.tensors.values().for_each(|(_, _, bytes)| hasher.update(bytes));
+        hasher.finalize().to_le_bytes()
+    }
+
+    pub fn write(mut self, format: Format, content: &impl Serialize) -> Vec<u8> {
+        let envelope = Envelope { format: format.name.into(), version: format.version, content };
+        let header = serde_json::to_string(&envelope).expect("headers have only string keys");
+        self.put_bytes(CHECKSUM, self.checksum(&header).into());
+        let views = self.tensors.iter().map(|(name, (dtype, shape, bytes))| {
+            (name, TensorView::new(*dtype, shape.clone(), bytes).expect("the shape was taken from the data"))
+        });
+        safetensors::serialize(views, Some(HashMap::from([(HEADER_KEY.into(), header)])))
+            .expect("spaces are limited to what a header can hold")
+    }
+
+    /// Opens the bytes of a file, or says why they are not a whole one of this `format`.
+    pub fn read<Header: DeserializeOwned>(format: Format, bytes: &[u8]) -> Result<(Self, Header), String> {
+        let Format { name, version } = format;
+        let damaged = |reason: &dyn std::fmt::Display| {
+            format!("not a Surefoot {name} file, or a truncated or corrupted one ({reason})")
+        };
+        let (_, metadata) = SafeTensors::read_metadata(bytes).map_err(|error| damaged(&error))?;
+        let header = metadata
+            .metadata()
+            .as_ref()
+            .and_then(|map| map.get(HEADER_KEY))
+            .ok_or_else(|| damaged(&"no header"))?;
+        let envelope: Envelope<serde::de::IgnoredAny> =
+            serde_json::from_str(header).map_err(|error| damaged(&error))?;
+        if envelope.format != name {
+            return Err(format!("this is a {} file, not a {name} file", envelope.format));
+        }
+        if envelope.version > version {
+            let found = envelope.version;
+            return Err(format!(
+                "it has the newer format version {found}, and this Surefoot reads up to {version}: upgrade it"
+            ));
+        }
+        let tensors = SafeTensors::deserialize(bytes).map_err(|error| damaged(&error))?;
+        let owned = tensors
+            .iter()
+            .map(|(name, view)| (name.into(), (view.dtype(), view.shape().into(), view.data().into())));
+        let mut archive = Self { tensors: owned.collect() };
+        let stored = archive.tensors.remove(CHECKSUM).map(|(_, _, bytes)| bytes);
+        if stored.as_deref() != Some(&archive.checksum(header)) {
+            return Err(damaged(&"the checksum does not match"));
+        }
+        let envelope: Envelope<Header> = serde_json::from_str(header).map_err(|error| damaged(&error))?;
+        Ok((archive, envelope.content))
+    }
+}

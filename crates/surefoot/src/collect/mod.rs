@@ -1,0 +1,23 @@
+//! Collecting rollouts with a frozen policy.
+//!
+//! Threads and worker processes all run the one loop in [`Runner`], each on its [`Share`] of the environments.
+//! Every environment has its own random stream, so the split changes no bit of the result.
+
+mod collector;
+mod crew;
+mod pace;
+mod replay;
+mod rollout;
+mod runner;
+mod stage;
+mod vine;
+
+pub use collector::{Channel, Collector};
+pub(crate) use crew::{Crew, Member};
+pub use pace::seconds_per_step;
+pub use rollout::Episode;
+pub(crate) use rollout::{End, Rollout, Segment};
+pub(crate) use runner::{EnvState, Plan, Quota};
+pub use runner::{Runner, Share};
+pub(crate) use stage::Stage;
+pub(crate) use vine::VinePlan;

@@ -1,0 +1,71 @@
+//! Checking that snapshots really hold an environment's whole state.
+
+use surefoot_env::{NoSnapshot, Outcome, Status, random};
+
+use super::runner::Runner;
+use crate::error::{Error, Result};
+use crate::policy::Policy;
+use crate::watch::Watch;
+
+const STEPS: usize = 64;
+
+impl Runner {
+    /// Plays on from a snapshot twice and compares. Returns the reason if snapshots cannot be trusted.
+    ///
+    /// If they can, the environments are left exactly as they were.
+    pub(super) fn check_snapshots(&mut self, policy: &Policy, watch: &dyn Watch) -> Result<Option<String>> {
+        let (rngs, was_resting) = (self.rngs.clone(), self.resting.is_some());
+        let resting = self.wake(policy)?;
+        let snapshots: Result<Vec<_>, _> =
+            (0..resting.len()).map(|env| self.stage.envs.snapshot(env)).collect();
+        let mut undisturbed = true;
+        let fault = match snapshots {
+            Err(reason) if reason.is::<NoSnapshot>() => Some(reason.to_string()),
+            Err(failure) => return Err(failure.into()),
+            Ok(snapshots) => {
+                let tally = self.stage.tallies[0];
+                let mut play = || {
+                    let trace = self.trace(policy, &resting[0], watch)?;
+                    self.stage.tallies[0] = tally;
+                    self.stage.envs.restore(0, &snapshots[0], None)?;
+                    Ok::<_, Error>(trace)
+                };
+                let parting = play()?.into_iter().zip(play()?).position(|(first, second)| first != second);
+                undisturbed = parting.is_none();
+                parting.map(|step| {
+                    format!(
+                        "a replay from a snapshot differs at step {}, so the snapshot misses some state",
+                        step + 1
+                    )
+                })
+            }
+        };
+        self.rngs = rngs;
+        self.resting = (was_resting && undisturbed).then_some(resting);
+        self.trusts_snapshots = fault.is_none();
+        Ok(fault)
+    }
+
+    /// What the first environment does from `observation` on, under a fixed stream of actions.
+    fn trace(
+        &mut self,
+        policy: &Policy,
+        observation: &[f32],
+        watch: &dyn Watch,
+    ) -> Result<Vec<(Outcome, Vec<f32>)>> {
+        let (stage, mut rng) = (&mut self.stage, random::stream(0));
+        stage.retire_all();
+        stage.activate(0, observation);
+        let step = |_| {
+            watch.check()?;
+            stage.choose(policy, |_, _, distribution, action| distribution.sample(&mut rng, action))?;
+            stage.step(policy)?;
+            let result = (stage.outcomes[0], stage.observation(0).into());
+            if result.0.status != Status::Running {
+                stage.reset(policy, 0, None)?;
+            }
+            Ok(result)
+        };
+        (0..STEPS).map(step).collect()
+    }
+}

@@ -1,0 +1,293 @@
+//! The collection loop.
+
+use serde::{Deserialize, Serialize};
+use surefoot_env::random::{self, RngExt};
+use surefoot_env::{EnvSpec, Envs, NoSnapshot, Rng, Snapshot, Status};
+
+use super::rollout::{End, Episode, Rollout, Segment};
+use super::stage::{Stage, Tally};
+use super::vine::{Roots, VinePlan};
+use crate::error::Result;
+use crate::policy::Policy;
+use crate::settings::Settings;
+use crate::streams::{Stream, env_seed};
+use crate::watch::{Pacer, Watch};
+
+/// Whole episodes are kept in memory, so one that never ends has to be refused at some point.
+const MAX_WHOLE_EPISODE: u64 = 1_000_000;
+const MAX_FAILURES_IN_A_ROW: u32 = 100;
+
+/// The environments that one thread or process runs.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Share {
+    /// The index of the first.
+    pub first: usize,
+    /// How many.
+    pub count: usize,
+    /// The seed that each one's stream is derived from, with its index.
+    pub seed: u64,
+    /// A time limit in place of the environments' own.
+    pub max_episode_steps: Option<u64>,
+    /// Whether to obey action masks.
+    pub action_masking: bool,
+}
+
+impl Share {
+    /// Splits a run's environments evenly into at most `parts` shares.
+    pub fn split(settings: &Settings, parts: usize) -> Vec<Self> {
+        let Settings { n_envs, max_episode_steps, action_masking, .. } = *settings;
+        let parts = parts.clamp(1, n_envs);
+        let share = |part| {
+            let first = part * n_envs / parts;
+            let count = (part + 1) * n_envs / parts - first;
+            Self {
+                first,
+                count,
+                seed: Stream::Environments.seed(settings.seed),
+                max_episode_steps,
+                action_masking,
+            }
+        };
+        (0..parts).map(share).collect()
+    }
+}
+
+/// How much to collect from each environment.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Quota {
+    Steps(usize),
+    Episodes(usize),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    pub quota: Quota,
+    pub vine: Option<VinePlan>,
+}
+
+/// One environment between iterations.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct EnvState {
+    rng: Rng,
+    /// The episode under way, if there is one and it can be returned to.
+    pub episode: Option<(Tally, Vec<f32>, Snapshot)>,
+}
+
+/// Runs the collection loop on a share of the environments.
+pub struct Runner {
+    pub(super) stage: Stage,
+    /// Each environment's stream for actions and seeds.
+    pub(super) rngs: Vec<Rng>,
+    /// Each environment's observation, while all are in mid-episode.
+    pub(super) resting: Option<Vec<Vec<f32>>>,
+    /// Each environment's part of the rollout.
+    pub(super) tracks: Vec<Rollout>,
+    /// Each environment's crashes since its last good step.
+    failures: Vec<u32>,
+    /// Whether snapshots have passed the replay check.
+    pub(super) trusts_snapshots: bool,
+}
+
+impl Runner {
+    /// A runner for `envs`, which are `share` of a run's environments.
+    pub fn new(envs: Box<dyn Envs>, share: Share) -> Result<Self> {
+        let indices = share.first..share.first + envs.count();
+        Ok(Self {
+            tracks: vec![Rollout::default(); envs.count()],
+            failures: vec![0; envs.count()],
+            stage: Stage::new(envs, share.first, share.max_episode_steps, share.action_masking)?,
+            rngs: indices.map(|index| random::stream(random::derive(share.seed, index as u64))).collect(),
+            resting: None,
+            trusts_snapshots: false,
+        })
+    }
+
+    pub(super) fn spec(&self) -> &EnvSpec {
+        self.stage.envs.spec()
+    }
+
+    /// Fills the tracks. After a failure, the next call starts new episodes.
+    pub(super) fn collect(&mut self, policy: &Policy, plan: Plan, watch: &dyn Watch) -> Result<()> {
+        self.tracks.iter_mut().for_each(Rollout::clear);
+        let mut resting = self.wake(policy)?;
+        let mut roots = plan.vine.map(|vine| Roots::new(vine, &mut self.rngs));
+        let (mut pacer, mut total) = (Pacer::new(), 0);
+        let lockstep = self.stage.envs.is_lockstep();
+        while !self.stage.active.is_empty() {
+            self.stage.choose(policy, |_, env, distribution, sample| {
+                distribution.sample(&mut self.rngs[env], sample)
+            })?;
+            if let Some(roots) = &mut roots {
+                roots.plant(&mut self.stage, &self.tracks)?;
+            }
+            self.stage.step(policy)?;
+            let before = total;
+            let mut any_full = false;
+            for row in 0..self.stage.active.len() {
+                total += usize::from(self.record(policy, row, plan.quota)?);
+                any_full |= is_full(&self.tracks[self.stage.active[row]], plan.quota);
+            }
+            pacer.count(total - before, watch)?;
+            // Environments in lockstep cannot wait for each other in mid-episode, so they share one quota.
+            let all_full = match plan.quota {
+                Quota::Steps(steps) if lockstep => Some(total >= steps * self.tracks.len()),
+                _ => None,
+            };
+            if all_full.unwrap_or(any_full) {
+                self.stage.retire(|stage, row| {
+                    let (env, track) = (stage.active[row], &mut self.tracks[stage.active[row]]);
+                    let full = all_full.unwrap_or(is_full(track, plan.quota));
+                    if full {
+                        stage.observation(row).clone_into(&mut resting[env]);
+                        close(stage, policy, row, track, End::Cut)?;
+                    }
+                    Ok(full)
+                })?;
+            }
+        }
+        if let Some(roots) = roots {
+            roots.branch(self, policy, watch)?;
+        }
+        self.tracks[0].restarts = self.stage.envs.take_restarts();
+        self.resting = matches!(plan.quota, Quota::Steps(_)).then_some(resting);
+        Ok(())
+    }
+
+    /// Makes every environment active, and returns the memory for their resting observations.
+    pub(super) fn wake(&mut self, policy: &Policy) -> Result<Vec<Vec<f32>>> {
+        self.stage.retire_all();
+        if let Some(resting) = self.resting.take() {
+            resting.iter().enumerate().for_each(|(env, observation)| self.stage.activate(env, observation));
+            return Ok(resting);
+        }
+        let seeds: Vec<u64> = self.rngs.iter_mut().map(|rng| env_seed(rng.random())).collect();
+        self.stage.start_all(policy, &seeds)?;
+        Ok((0..seeds.len()).map(|row| self.stage.observation(row).into()).collect())
+    }
+
+    /// Adds the step that `row` has just taken to its track, and says whether there was one.
+    #[inline]
+    fn record(&mut self, policy: &Policy, row: usize, quota: Quota) -> Result<bool> {
+        let stage = &mut self.stage;
+        let (env, outcome) = (stage.active[row], stage.outcomes[row]);
+        let track = &mut self.tracks[env];
+        let [observation, outputs, action] = stage.last_decision(policy, row);
+        let end = match outcome.status {
+            Status::Running => None,
+            Status::Terminated => Some(End::Terminated),
+            Status::Truncated => Some(End::Truncated),
+            Status::Started => return Ok(false),
+            Status::Restarted => {
+                match quota {
+                    Quota::Steps(_) => add_segment(stage, row, track, observation, End::Cut, None),
+                    Quota::Episodes(_) => track.drop_open_rows(),
+                }
+                stage.tallies[env] = Tally::default();
+                self.failures[env] += 1;
+                if self.failures[env] > MAX_FAILURES_IN_A_ROW {
+                    return Err(
+                        stage.fault(row, "it keeps crashing at its first step, so restarting cannot help")
+                    );
+                }
+                return Ok(false);
+            }
+        };
+        push(&mut track.observations, observation);
+        push(&mut track.outputs, outputs);
+        push(&mut track.actions, action);
+        track.rewards.push(outcome.reward);
+        self.failures[env] = 0;
+        let Tally { steps: length, reward: total_reward } = stage.tallies[env];
+        if let Some(end) = end {
+            close(stage, policy, row, track, end)?;
+            let info = stage.envs.episode_info(env)?.into_iter().collect();
+            track.episodes.push(Episode {
+                env: stage.first + env,
+                steps: track.rows() as u64,
+                total_reward,
+                length,
+                info,
+            });
+            if quota != Quota::Episodes(track.episodes.len()) {
+                stage.reset(policy, row, None)?;
+            }
+        } else if length == MAX_WHOLE_EPISODE && matches!(quota, Quota::Episodes(_)) {
+            return Err(
+                stage.fault(row, "it has not ended, and whole episodes are needed: set max_episode_steps")
+            );
+        }
+        Ok(true)
+    }
+
+    pub(super) fn state(&mut self) -> Result<Vec<EnvState>> {
+        let mut states: Vec<_> =
+            self.rngs.iter().map(|rng| EnvState { rng: rng.clone(), episode: None }).collect();
+        let resting = self.resting.iter().filter(|_| self.trusts_snapshots).flatten();
+        for (env, observation) in resting.enumerate() {
+            states[env].episode = match self.stage.envs.snapshot(env) {
+                Err(reason) if reason.is::<NoSnapshot>() => None,
+                snapshot => Some((self.stage.tallies[env], observation.clone(), snapshot?)),
+            };
+        }
+        Ok(states)
+    }
+
+    /// Returns to `states`. Unless all of them have an episode under way, new episodes will start.
+    pub(super) fn restore(&mut self, states: &[EnvState]) -> Result<()> {
+        self.resting = None;
+        self.rngs = states.iter().map(|state| state.rng.clone()).collect();
+        let Some(episodes) = states.iter().map(|state| state.episode.as_ref()).collect::<Option<Vec<_>>>()
+        else {
+            return Ok(());
+        };
+        for (env, (tally, _, snapshot)) in episodes.iter().enumerate() {
+            self.stage.envs.restore(env, snapshot, None)?;
+            self.stage.tallies[env] = *tally;
+        }
+        self.resting = Some(episodes.iter().map(|(_, observation, _)| observation.clone()).collect());
+        self.trusts_snapshots = true;
+        Ok(())
+    }
+}
+
+#[inline]
+fn is_full(track: &Rollout, quota: Quota) -> bool {
+    match quota {
+        Quota::Steps(steps) => track.rows() >= steps,
+        Quota::Episodes(episodes) => track.episodes.len() >= episodes,
+    }
+}
+
+#[inline(always)]
+fn push(column: &mut Vec<f32>, row: &[f32]) {
+    // For a few floats, a call to `memcpy` costs more than the copy.
+    if row.len() <= 4 {
+        row.iter().for_each(|&value| column.push(value))
+    } else {
+        column.extend_from_slice(row)
+    }
+}
+
+/// Ends the track's open segment at the row's present observation.
+fn close(stage: &mut Stage, policy: &Policy, row: usize, track: &mut Rollout, end: End) -> Result<()> {
+    let needs_mask = end != End::Terminated && !track.open_rows().is_empty();
+    let mask = if needs_mask { stage.mask(policy, row)? } else { None };
+    add_segment(stage, row, track, stage.observation(row), end, mask);
+    Ok(())
+}
+
+fn add_segment(
+    stage: &Stage,
+    row: usize,
+    track: &mut Rollout,
+    last: &[f32],
+    end: End,
+    final_mask: Option<Vec<bool>>,
+) {
+    let (env, rows) = (stage.active[row], track.open_rows());
+    if !rows.is_empty() {
+        let first_step = stage.tallies[env].steps - rows.len() as u64;
+        track.segments.push(Segment { rows, env: stage.first + env, first_step, end, final_mask });
+        track.finals.extend_from_slice(last);
+    }
+}

@@ -1,0 +1,86 @@
+//! What an update learns from.
+
+use crate::policy::Distributions;
+
+/// One action tried in a state.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Trial {
+    /// log π_old(a|s)
+    pub log_prob: f32,
+    /// Its weight among the state's trials: π_old/q, scaled so that they sum to 1.
+    pub share: f32,
+    pub advantage: f32,
+}
+
+/// States, each with the same number of tried actions: one for single path, more for vine.
+///
+/// Every array has an entry for each row of the rollout. Only the rows in `states` have trials.
+#[derive(Clone, Default)]
+pub(crate) struct Samples {
+    pub states: Vec<u32>,
+    /// The policy's inputs, and its distributions when it collected.
+    pub inputs: Vec<f32>,
+    pub old: Distributions,
+    /// Each state's weight, with a mean of 1 over `states`.
+    pub weights: Vec<f32>,
+    /// What turns the weighted mean over states into the estimate of ∇J, where there are whole episodes; else 1.
+    pub gradient_scale: f32,
+    pub trials_per_state: usize,
+    pub trials: Vec<Trial>,
+    pub actions: Vec<f32>,
+    /// Whether a state's importance weights are normalised again as the policy moves.
+    pub self_normalized: bool,
+    /// The critic's inputs, unless they are the policy's.
+    pub own_critic_inputs: Option<Vec<f32>>,
+    /// Which of the critic's outputs each target is for, if it has several.
+    pub columns: Vec<u32>,
+    /// What the critic said and what it should learn, in the environment's units.
+    pub values: Vec<f32>,
+    pub targets: Vec<f32>,
+}
+
+impl Samples {
+    pub fn critic_inputs(&self) -> &[f32] {
+        self.own_critic_inputs.as_ref().unwrap_or(&self.inputs)
+    }
+
+    #[inline]
+    pub fn trials_of(&self, row: u32) -> &[Trial] {
+        &self.trials[row as usize * self.trials_per_state..][..self.trials_per_state]
+    }
+
+    /// Sets each advantage to (advantage − `shift`)·`factor`.
+    pub fn rescale_advantages(&mut self, shift: f64, factor: f64) {
+        for trial in &mut self.trials {
+            trial.advantage = ((f64::from(trial.advantage) - shift) * factor) as f32;
+        }
+    }
+
+    /// Gives the advantages mean 0 and deviation 1. Equal ones all become 0, and a single one is only scaled.
+    pub fn standardize_advantages(&mut self) {
+        let count = self.states.len() as f64;
+        // Rows without trials have shares of zero.
+        let sum = |term: &dyn Fn(f64) -> f64| sum_of(&self.trials, term);
+        let mean = if count > 1.0 { sum(&|advantage| advantage) / count } else { 0.0 };
+        let deviation = (sum(&|advantage| (advantage - mean).powi(2)) / (count - 1.0).max(1.0)).sqrt();
+        self.rescale_advantages(mean, if deviation > 1e-6 * mean.abs() { deviation.recip() } else { 0.0 });
+    }
+
+    /// The share of the targets' variance that the critic foresaw.
+    pub fn explained_variance(&self) -> Option<f64> {
+        let variance = |values: &dyn Fn(usize) -> f32| {
+            let origin = f64::from(values(0));
+            let rows = (0..self.targets.len()).map(|row| f64::from(values(row)) - origin);
+            let (sum, squares) =
+                rows.fold((0.0, 0.0), |(sum, squares), value| (sum + value, squares + value * value));
+            squares - sum * sum / self.targets.len() as f64
+        };
+        let total = if self.values.is_empty() { 0.0 } else { variance(&|row| self.targets[row]) };
+        (total > 0.0).then(|| 1.0 - variance(&|row| self.targets[row] - self.values[row]) / total)
+    }
+}
+
+#[inline(always)]
+fn sum_of(trials: &[Trial], term: &dyn Fn(f64) -> f64) -> f64 {
+    trials.iter().map(|trial| f64::from(trial.share) * term(trial.advantage.into())).sum()
+}

@@ -1,0 +1,106 @@
+//! Estimates of an action's worth, as pure functions of one run of steps.
+//!
+//! Step t takes action aₜ in state sₜ and earns `rewards[t]`. `last` is the value after the final step: zero
+//! after a termination, and else V(final observation).
+
+/// Gₜ = Σ_{k≥t} γ^(k−t) r_k (Williams 1992)
+pub(crate) fn reward_to_go(rewards: &[f64], gamma: f64, targets: &mut [f32]) {
+    let mut sum = 0.0;
+    for (target, reward) in targets.iter_mut().zip(rewards).rev() {
+        sum = reward + gamma * sum;
+        *target = sum as f32;
+    }
+}
+
+/// Gₜ = Σ_{k<n} γᵏ r_{t+k} + γⁿ V(s_{t+n}), with fewer rewards where the run ends first (Mnih et al. 2016)
+pub(crate) fn n_step(rewards: &[f64], values: &[f32], last: f32, gamma: f64, n: usize, targets: &mut [f32]) {
+    // Each target is the full return less the part that lies beyond n steps.
+    let mut full = vec![f64::from(last); rewards.len() + 1];
+    let beyond = gamma.powf(n as f64);
+    for t in (0..rewards.len()).rev() {
+        full[t] = rewards[t] + gamma * full[t + 1];
+        let later = t.saturating_add(n);
+        let correction = values.get(later).map_or(0.0, |&value| beyond * (f64::from(value) - full[later]));
+        targets[t] = (full[t] + correction) as f32;
+    }
+}
+
+/// Gₜ = rₜ + γ(V(sₜ₊₁) + λ(Gₜ₊₁ − Q(sₜ₊₁, aₜ₊₁))), where `taken[t]` is Q(sₜ, aₜ)
+///
+/// With V = Σ π·Q this is expected SARSA(λ). With `taken` equal to `values`, Gₜ − V(sₜ) is the generalised
+/// advantage estimate Σ (γλ)ᵏ δₜ₊ₖ (Schulman et al. 2016).
+pub(crate) fn lambda_return(
+    rewards: &[f64],
+    values: &[f32],
+    taken: &[f32],
+    last: f32,
+    gamma: f64,
+    lambda: f64,
+    targets: &mut [f32],
+) {
+    let mut next = f64::from(last);
+    for t in (0..rewards.len()).rev() {
+        let target = rewards[t] + gamma * next;
+        targets[t] = target as f32;
+        next = (f64::from(values[t]) - lambda * f64::from(taken[t])) + lambda * target;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const REWARDS: [f64; 5] = [1.0, -2.0, 0.5, 3.0, 0.25];
+    const VALUES: [f32; 5] = [0.3, 1.7, -0.9, 2.2, 0.6];
+    const LAST: f32 = 4.0;
+    const GAMMA: f64 = 0.9;
+
+    fn value(t: usize) -> f64 {
+        VALUES.get(t).copied().unwrap_or(LAST).into()
+    }
+
+    fn assert_matches(targets: [f32; 5], definition: impl Fn(usize) -> f64) {
+        for (t, &target) in targets.iter().enumerate() {
+            assert!(
+                (f64::from(target) - definition(t)).abs() < 1e-6,
+                "step {t}: {target} is not {}",
+                definition(t)
+            );
+        }
+    }
+
+    fn discounted(t: usize, end: usize) -> f64 {
+        (t..end).map(|k| GAMMA.powi((k - t) as i32) * REWARDS[k]).sum()
+    }
+
+    #[test]
+    fn reward_to_go_is_the_discounted_sum() {
+        let mut targets = [0.0; 5];
+        reward_to_go(&REWARDS, GAMMA, &mut targets);
+        assert_matches(targets, |t| discounted(t, 5));
+    }
+
+    #[test]
+    fn n_step_bootstraps_after_n_rewards_or_at_the_end() {
+        for n in 1..8 {
+            let mut targets = [0.0; 5];
+            n_step(&REWARDS, &VALUES, LAST, GAMMA, n, &mut targets);
+            let end = |t: usize| (t + n).min(5);
+            assert_matches(targets, |t| {
+                discounted(t, end(t)) + GAMMA.powi((end(t) - t) as i32) * value(end(t))
+            });
+        }
+    }
+
+    #[test]
+    fn lambda_return_less_the_value_is_the_sum_of_weighted_residuals() {
+        for lambda in [0.0, 0.7, 1.0] {
+            let mut targets = [0.0; 5];
+            lambda_return(&REWARDS, &VALUES, &VALUES, LAST, GAMMA, lambda, &mut targets);
+            let residual = |k: usize| REWARDS[k] + GAMMA * value(k + 1) - value(k);
+            assert_matches(targets, |t| {
+                value(t) + (t..5).map(|k| (GAMMA * lambda).powi((k - t) as i32) * residual(k)).sum::<f64>()
+            });
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Scoring a policy on whole episodes.
+
+use serde::Serialize;
+use surefoot_env::random::{self, RngExt};
+use surefoot_env::{Rng, Status};
+
+use crate::collect::Stage;
+use crate::environment::Environment;
+use crate::error::{Result, refuse};
+use crate::policy::Policy;
+use crate::streams::{Stream, env_seed};
+use crate::watch::{Pacer, Watch};
+
+/// An episode that nothing else ends is stopped after this many steps.
+pub const EPISODE_LIMIT: u64 = 100_000;
+const MAX_EPISODES: usize = 10_000_000;
+const SIDE_BY_SIDE: usize = 16;
+
+/// How to evaluate.
+#[derive(Clone, Copy, Debug)]
+pub struct EvalOptions {
+    /// The number of episodes.
+    pub episodes: usize,
+    /// Episode i depends only on this and on i.
+    pub seed: u64,
+    /// Take the most likely action, not a sample.
+    pub deterministic: bool,
+    /// A time limit in place of the environment's own. By default, the one that the policy trained with.
+    pub max_episode_steps: Option<u64>,
+}
+
+impl Default for EvalOptions {
+    fn default() -> Self {
+        Self { episodes: 20, seed: 0, deterministic: true, max_episode_steps: None }
+    }
+}
+
+/// The scores of an evaluation, in the environment's raw rewards.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Evaluation {
+    /// The mean return.
+    pub mean: f64,
+    /// The standard deviation of the returns.
+    pub std: f64,
+    /// Each episode's return.
+    pub returns: Vec<f64>,
+    /// Each episode's steps.
+    pub lengths: Vec<u64>,
+    /// How many episodes were stopped at [`EPISODE_LIMIT`].
+    pub cut_short: usize,
+}
+
+impl Evaluation {
+    /// What the user should be told about episodes that were stopped.
+    pub fn notice(&self) -> Option<String> {
+        (self.cut_short > 0).then(|| {
+            let (cut, all) = (self.cut_short, self.returns.len());
+            format!("{cut} of {all} episodes had not ended at the limit of {EPISODE_LIMIT} steps and were stopped; max_episode_steps sets another limit")
+        })
+    }
+}
+
+/// Runs `policy` in new copies of `env`. Each copy has a fixed quota, so short episodes are not favoured.
+pub fn evaluate(
+    policy: &Policy,
+    env: &Environment,
+    options: EvalOptions,
+    watch: &dyn Watch,
+) -> Result<Evaluation> {
+    let EvalOptions { episodes, seed, deterministic, .. } = options;
+    if !(1..=MAX_EPISODES).contains(&episodes) || options.max_episode_steps == Some(0) {
+        refuse!("episodes must be from 1 to {MAX_EPISODES}, and max_episode_steps at least 1");
+    }
+    let time_limit = options.max_episode_steps.or(policy.description.max_episode_steps);
+    let envs = env.0.evaluation_envs(episodes.min(SIDE_BY_SIDE), time_limit)?;
+    let (count, lockstep) = (envs.count(), envs.is_lockstep());
+    let mut stage = Stage::new(envs, 0, time_limit, policy.description.action_masking)?;
+    policy.check_fit(stage.envs.spec())?;
+
+    let stream =
+        |episode: usize| random::stream(random::derive(Stream::Evaluation.seed(seed), episode as u64));
+    let mut current: Vec<(usize, Rng)> = (0..count).map(|episode| (episode, stream(episode))).collect();
+    let seeds: Vec<u64> = current.iter_mut().map(|(_, rng)| env_seed(rng.random())).collect();
+    stage.start_all(policy, &seeds)?;
+    stage.retire(|_, row| Ok(row >= episodes))?;
+    let (mut returns, mut lengths, mut cut_short) = (vec![0.0; episodes], vec![0; episodes], 0);
+    let mut pacer = Pacer::new();
+    while !stage.active.is_empty() {
+        stage.choose(policy, |_, env, distribution, action| {
+            if deterministic {
+                distribution.mode(action)
+            } else {
+                distribution.sample(&mut current[env].1, action)
+            }
+        })?;
+        stage.step(policy)?;
+        pacer.count(0, watch)?;
+        stage.retire(|stage, row| {
+            let (env, status) = (stage.active[row], stage.outcomes[row].status);
+            let (tally, (episode, rng)) = (stage.tallies[env], &mut current[env]);
+            let is_endless =
+                status == Status::Running && time_limit.is_none() && tally.steps >= EPISODE_LIMIT;
+            if !(is_endless || matches!(status, Status::Terminated | Status::Truncated)) {
+                return Ok(false);
+            }
+            (returns[*episode], lengths[*episode]) = (tally.reward, tally.steps);
+            cut_short += usize::from(is_endless);
+            *episode += count;
+            *rng = stream(*episode);
+            if *episode < episodes {
+                stage.reset(policy, row, Some(env_seed(rng.random())).filter(|_| !lockstep))?;
+            }
+            Ok(*episode >= episodes)
+        })?;
+    }
+    let mean = returns.iter().sum::<f64>() / episodes as f64;
+    let std = (returns.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / episodes as f64).sqrt();
+    Ok(Evaluation { mean, std, returns, lengths, cut_short })
+}

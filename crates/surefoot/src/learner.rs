@@ -1,0 +1,157 @@
+//! Everything that training changes, as plain data: copying it is a transaction, and saving it a checkpoint.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+use surefoot_env::{Rng, random};
+use surefoot_nn::{Optimizer, Team};
+
+use crate::collect::{Episode, Rollout};
+use crate::error::Result;
+use crate::estimate::{Critic, LinearBaseline, RunningTargets, Samples};
+use crate::policy::{Moments, Policy};
+use crate::settings::{Baseline, Settings};
+use crate::streams::Stream;
+
+/// The episodes behind a record's mean return, as in Stable-Baselines3.
+const RECENT_EPISODES: usize = 100;
+
+/// The learner's counters, statistics and random stream.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ledger {
+    pub rng: Rng,
+    pub iteration: u64,
+    pub steps: u64,
+    pub episodes: u64,
+    pub restarts: u64,
+    pub seconds: f64,
+    pub recent: VecDeque<Episode>,
+    pub observations: Option<Moments>,
+    /// The iteration at which the normaliser last caught up with `observations`.
+    pub normalized_at: u64,
+    pub targets: RunningTargets,
+    /// The unit of values and advantages, once there is one.
+    pub value_scale: Option<f32>,
+    pub kl_coef: f64,
+    pub evaluated_at: u64,
+    pub best_return: Option<f64>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Learner {
+    pub policy: Policy,
+    pub optimizer: Optimizer,
+    pub critic: Option<Critic>,
+    pub linear_baseline: Option<LinearBaseline>,
+    pub ledger: Ledger,
+}
+
+impl Learner {
+    /// A learner that has not yet trained `policy`. The critic's weights are drawn from `rng`.
+    pub fn new(settings: &Settings, policy: Policy, rng: &mut Rng) -> Result<Self> {
+        let fresh = || Moments::new(policy.encoder.raw_width());
+        let ledger = Ledger {
+            rng: random::stream(Stream::Learning.seed(settings.seed)),
+            iteration: 0,
+            steps: 0,
+            episodes: 0,
+            restarts: 0,
+            seconds: 0.0,
+            recent: VecDeque::new(),
+            observations: settings
+                .normalize_observations
+                .then(|| policy.encoder.normalizer.as_ref().map_or_else(fresh, |n| n.moments())),
+            normalized_at: 0,
+            targets: RunningTargets::default(),
+            value_scale: None,
+            kl_coef: settings.kl_coef,
+            evaluated_at: 0,
+            best_return: None,
+        };
+        Ok(Self {
+            optimizer: Optimizer::new(settings.optimizer),
+            critic: settings.has_critic().then(|| Critic::new(settings, &policy, rng)).transpose()?,
+            linear_baseline: (settings.baseline == Baseline::Linear)
+                .then(|| LinearBaseline::new(&policy))
+                .transpose()?,
+            policy,
+            ledger,
+        })
+    }
+
+    /// Lets the normaliser catch up, if a round has passed, and returns the policy before and after.
+    ///
+    /// This comes just before collection, so that an update starts and ends with one normaliser.
+    pub fn refresh_normalizer(&mut self, settings: &Settings) -> Option<(Policy, Policy)> {
+        let ledger = &mut self.ledger;
+        let moments = ledger
+            .observations
+            .as_ref()
+            .filter(|_| ledger.iteration >= ledger.normalized_at + settings.round_length())?;
+        let before = self.policy.clone();
+        self.policy.encoder.normalizer = Some(moments.normalizer());
+        ledger.normalized_at = ledger.iteration;
+        Some((before, self.policy.clone()))
+    }
+
+    /// Takes a batch's targets into their running statistics, and once a round into the unit of values.
+    pub fn track_targets(&mut self, settings: &Settings, samples: &Samples) {
+        let ledger = &mut self.ledger;
+        ledger.targets.add(&samples.targets);
+        let is_due = ledger.value_scale.is_none() || ledger.iteration.is_multiple_of(settings.round_length());
+        if let Some(size) = ledger.targets.size().filter(|_| settings.normalize_rewards && is_due) {
+            ledger.value_scale = Some(size);
+            self.critic.iter_mut().for_each(|critic| critic.rescale(size));
+        }
+    }
+
+    /// Puts the advantages on the scale for an update.
+    pub fn scale_advantages(&self, settings: &Settings, samples: &mut Samples) {
+        match self.ledger.value_scale {
+            _ if settings.normalize_advantage => samples.standardize_advantages(),
+            Some(scale) => samples.rescale_advantages(0.0, f64::from(scale).recip()),
+            None => {}
+        }
+    }
+
+    /// Ends an iteration: counts the batch, refits what is fitted after use, and adds its episodes to `log`.
+    pub fn absorb(
+        &mut self,
+        team: &mut Team,
+        rollout: &Rollout,
+        samples: &Samples,
+        log: &mut Vec<Episode>,
+    ) -> Result<()> {
+        if let Some(baseline) = &mut self.linear_baseline {
+            baseline.fit(team, &self.policy, rollout, &samples.targets)?;
+        }
+        let ledger = &mut self.ledger;
+        ledger.observations.iter_mut().for_each(|moments| moments.add(&rollout.observations));
+        let first = log.len();
+        log.extend_from_slice(&rollout.episodes);
+        let episodes = &mut log[first..];
+        episodes.sort_by_key(|episode| episode.steps);
+        // The environments ran side by side, so an episode's place in its own track stands for the run's steps.
+        let longest = rollout.longest_track() as u64;
+        episodes
+            .iter_mut()
+            .for_each(|episode| episode.steps = ledger.steps + episode.steps * rollout.steps() / longest);
+        ledger.recent.extend(episodes[episodes.len().saturating_sub(RECENT_EPISODES)..].iter().cloned());
+        ledger.recent.drain(..ledger.recent.len().saturating_sub(RECENT_EPISODES));
+        ledger.iteration += 1;
+        ledger.steps += rollout.steps();
+        ledger.episodes += episodes.len() as u64;
+        ledger.restarts += rollout.restarts;
+        Ok(())
+    }
+
+    /// The step sizes of the policy and the critic now.
+    pub fn rates(&self, settings: &Settings) -> (f32, f32) {
+        let factor = settings.rate_factor(self.ledger.steps);
+        let critic = settings
+            .critic_learning_rate
+            .filter(|_| settings.is_first_order())
+            .unwrap_or(settings.learning_rate);
+        ((factor * settings.learning_rate) as f32, (factor * critic) as f32)
+    }
+}

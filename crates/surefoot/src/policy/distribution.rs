@@ -1,0 +1,308 @@
+//! Distributions over actions: a categorical for each discrete element and a Gaussian for each real one.
+//!
+//! A model's row of outputs is the logits of every choice, then the means, then the log standard deviations.
+//! A flag is a choice of two. A forbidden action has the logit [`FORBIDDEN`], which makes its probability
+//! and every gradient exactly zero, so the mask needs no further attention anywhere.
+
+use std::ops::Range;
+
+use rand_distr::StandardNormal;
+use surefoot_env::random::RngExt;
+use surefoot_env::{Element, Rng, Space};
+use surefoot_nn::vector;
+
+/// Finite, so that zero times it is zero.
+pub(crate) const FORBIDDEN: f32 = -1e30;
+const HALF_LN_TAU: f32 = 0.918_938_5;
+
+/// Which outputs describe which element of an action.
+#[derive(Clone, Debug)]
+pub(crate) struct Family {
+    /// The element, and its logits.
+    choices: Vec<(usize, Range<usize>)>,
+    /// The element of each Gaussian.
+    reals: Vec<usize>,
+    pub logits: usize,
+    /// Outputs in a row.
+    pub width: usize,
+    pub action_width: usize,
+}
+
+impl Family {
+    pub fn new(space: &Space) -> Self {
+        let (mut choices, mut reals, mut logits) = (Vec::new(), Vec::new(), 0);
+        for (slot, element) in space.elements().into_iter().enumerate() {
+            match element {
+                Element::Real { .. } => reals.push(slot),
+                Element::Choice(count) => {
+                    choices.push((slot, logits..logits + count));
+                    logits += count;
+                }
+            }
+        }
+        Self { width: logits + 2 * reals.len(), action_width: space.width(), choices, reals, logits }
+    }
+
+    pub fn gaussians(&self) -> usize {
+        self.reals.len()
+    }
+
+    /// The number of actions, if an action is one choice and nothing else.
+    pub fn single_choice(&self) -> Option<usize> {
+        (self.action_width == 1 && self.reals.is_empty()).then_some(self.logits)
+    }
+
+    /// Forbids, in a row of outputs, what `mask` does not allow.
+    pub fn apply_mask(&self, mask: &[bool], outputs: &mut [f32]) -> Result<(), String> {
+        if mask.len() != self.logits {
+            return Err(format!(
+                "the action mask has {} entries for {} discrete actions",
+                mask.len(),
+                self.logits
+            ));
+        }
+        if let Some((slot, _)) = self.choices.iter().find(|(_, logits)| !mask[logits.clone()].contains(&true))
+        {
+            let place = if self.action_width > 1 { format!(" for element {slot}") } else { String::new() };
+            return Err(format!("the action mask is empty: it allows no action{place}"));
+        }
+        outputs
+            .iter_mut()
+            .zip(mask)
+            .for_each(|(logit, &allowed)| *logit = if allowed { *logit } else { FORBIDDEN });
+        Ok(())
+    }
+}
+
+/// One distribution per row.
+#[derive(Clone, Default)]
+pub(crate) struct Distributions {
+    /// The outputs, with logits turned into log-probabilities.
+    logs: Vec<f32>,
+    /// Their exponentials: probabilities and standard deviations.
+    exps: Vec<f32>,
+}
+
+impl Distributions {
+    pub fn set(&mut self, family: &Family, outputs: &[f32]) {
+        self.logs.clear();
+        self.logs.extend_from_slice(outputs);
+        self.normalize(family);
+    }
+
+    /// Like `set`, forbidding in each row what the corresponding one of `rows` forbids in `old`.
+    pub fn set_masked_like(&mut self, family: &Family, outputs: &[f32], old: &Self, rows: &[u32]) {
+        self.logs.clear();
+        self.logs.extend_from_slice(outputs);
+        for (logits, &row) in self.logs.chunks_exact_mut(family.width).zip(rows) {
+            for (logit, &old) in logits.iter_mut().zip(&old.row(family, row as usize).logs[..family.logits]) {
+                *logit = if is_forbidden(old) { FORBIDDEN } else { *logit };
+            }
+        }
+        self.normalize(family);
+    }
+
+    fn normalize(&mut self, family: &Family) {
+        let starts = (0..self.logs.len()).step_by(family.width);
+        for (_, range) in &family.choices {
+            for start in starts.clone() {
+                let logits = &mut self.logs[start..][range.clone()];
+                let top = logits.iter().fold(FORBIDDEN, |top, &logit| if logit > top { logit } else { top });
+                logits.iter_mut().for_each(|logit| *logit -= top);
+            }
+        }
+        self.exps.clone_from(&self.logs);
+        vector::exp(&mut self.exps);
+        for (_, range) in &family.choices {
+            for start in starts.clone() {
+                let (logs, exps) =
+                    (&mut self.logs[start..][range.clone()], &mut self.exps[start..][range.clone()]);
+                let total: f32 = exps.iter().sum();
+                let (log_total, share) = (total.ln(), total.recip());
+                logs.iter_mut().for_each(|log| *log -= log_total);
+                exps.iter_mut().for_each(|exp| *exp *= share);
+            }
+        }
+    }
+
+    pub fn rows(&self, family: &Family) -> usize {
+        self.logs.len() / family.width
+    }
+
+    #[inline(always)]
+    pub fn row<'a>(&'a self, family: &'a Family, row: usize) -> Distribution<'a> {
+        let range = row * family.width..(row + 1) * family.width;
+        Distribution { family, logs: &self.logs[range.clone()], exps: &self.exps[range] }
+    }
+}
+
+#[inline]
+pub(crate) fn is_forbidden(logit: f32) -> bool {
+    logit < 0.5 * FORBIDDEN
+}
+
+/// The distribution in one state. Gradients are taken in the model's outputs, and added to `gradient`.
+#[derive(Clone, Copy)]
+pub(crate) struct Distribution<'a> {
+    family: &'a Family,
+    logs: &'a [f32],
+    exps: &'a [f32],
+}
+
+impl<'a> Distribution<'a> {
+    /// For each Gaussian: its element, and the positions of its mean and its log σ.
+    #[inline(always)]
+    fn gaussians(self) -> impl Iterator<Item = (usize, usize, usize)> + 'a {
+        let (means, count) = (self.family.logits, self.family.reals.len());
+        self.family
+            .reals
+            .iter()
+            .enumerate()
+            .map(move |(index, &slot)| (slot, means + index, means + count + index))
+    }
+
+    /// The probabilities of all choices.
+    pub fn probabilities(self) -> &'a [f32] {
+        &self.exps[..self.family.logits]
+    }
+
+    pub fn allows(self, logit: usize) -> bool {
+        !is_forbidden(self.logs[logit])
+    }
+
+    /// Takes one draw per element whatever the parameters are, which common random numbers rely on.
+    #[inline(always)]
+    pub fn sample(self, rng: &mut Rng, action: &mut [f32]) {
+        for (slot, range) in &self.family.choices {
+            let (mut left, mut chosen) = (rng.random::<f32>(), 0);
+            // Without a branch to mispredict, and never on an action of probability zero.
+            for (index, &probability) in self.exps[range.clone()].iter().enumerate() {
+                chosen = std::hint::select_unpredictable((left >= 0.0) & (probability > 0.0), index, chosen);
+                left -= probability;
+            }
+            action[*slot] = chosen as f32;
+        }
+        for (slot, mean, spread) in self.gaussians() {
+            action[slot] = self.logs[mean] + self.exps[spread] * rng.sample::<f32, _>(StandardNormal);
+        }
+    }
+
+    /// Draws each choice evenly from what is allowed, and returns the log-probability of that draw.
+    pub fn sample_evenly(self, rng: &mut Rng, action: &mut [f32]) -> f32 {
+        let draw = |(slot, range): &(usize, Range<usize>)| {
+            let mut allowed = range.clone().filter(|&logit| self.allows(logit));
+            let count = allowed.clone().count().max(1);
+            action[*slot] =
+                allowed.nth(rng.random_range(0..count)).map_or(0, |logit| logit - range.start) as f32;
+            -(count as f32).ln()
+        };
+        self.family.choices.iter().map(draw).sum()
+    }
+
+    /// The most likely action.
+    pub fn mode(self, action: &mut [f32]) {
+        for (slot, range) in &self.family.choices {
+            let logs = &self.logs[range.clone()];
+            action[*slot] = (1..logs.len())
+                .fold(0, |best, index| if logs[index] > logs[best] { index } else { best })
+                as f32;
+        }
+        self.gaussians().for_each(|(slot, mean, _)| action[slot] = self.logs[mean]);
+    }
+
+    #[inline(always)]
+    pub fn log_prob(self, action: &[f32]) -> f32 {
+        let mut total = 0.0;
+        for (slot, range) in &self.family.choices {
+            total += self.logs[range.start + action[*slot] as usize];
+        }
+        for (slot, mean, spread) in self.gaussians() {
+            let z = (action[slot] - self.logs[mean]) / self.exps[spread];
+            total -= 0.5 * z * z + self.logs[spread] + HALF_LN_TAU;
+        }
+        total
+    }
+
+    #[inline(always)]
+    pub fn add_log_prob_gradient(self, action: &[f32], weight: f32, gradient: &mut [f32]) {
+        gradient
+            .iter_mut()
+            .zip(self.probabilities())
+            .for_each(|(slope, probability)| *slope -= weight * probability);
+        for (slot, range) in &self.family.choices {
+            gradient[range.start + action[*slot] as usize] += weight;
+        }
+        for (slot, mean, spread) in self.gaussians() {
+            let precision = self.exps[spread].recip();
+            let z = (action[slot] - self.logs[mean]) * precision;
+            gradient[mean] += weight * z * precision;
+            gradient[spread] += weight * (z * z - 1.0);
+        }
+    }
+
+    fn choice_entropy(self, range: Range<usize>) -> f32 {
+        -self.exps[range.clone()].iter().zip(&self.logs[range]).map(|(p, log)| p * log).sum::<f32>()
+    }
+
+    pub fn entropy(self) -> f32 {
+        let gaussian: f32 =
+            self.gaussians().map(|(_, _, spread)| self.logs[spread] + HALF_LN_TAU + 0.5).sum();
+        gaussian + self.choice_entropy(0..self.family.logits)
+    }
+
+    pub fn add_entropy_gradient(self, weight: f32, gradient: &mut [f32]) {
+        for (_, range) in &self.family.choices {
+            let entropy = self.choice_entropy(range.clone());
+            range.clone().for_each(|at| gradient[at] -= weight * (self.exps[at] * (self.logs[at] + entropy)));
+        }
+        self.gaussians().for_each(|(_, _, spread)| gradient[spread] += weight);
+    }
+
+    /// KL(`old`‖self)
+    #[inline]
+    pub fn kl_from(self, old: Self) -> f32 {
+        let mut total: f32 =
+            (0..self.family.logits).map(|at| old.exps[at] * (old.logs[at] - self.logs[at])).sum();
+        for (_, mean, spread) in self.gaussians() {
+            let (shift, ratio) = (
+                (old.logs[mean] - self.logs[mean]) / self.exps[spread],
+                old.exps[spread] / self.exps[spread],
+            );
+            total +=
+                (self.logs[spread] - old.logs[spread] + 0.5 * (ratio * ratio - 1.0)) + 0.5 * shift * shift;
+        }
+        total
+    }
+
+    /// Adds the gradient of KL(`old`‖self).
+    pub fn add_kl_gradient(self, old: Self, weight: f32, gradient: &mut [f32]) {
+        (0..self.family.logits).for_each(|at| gradient[at] += weight * (self.exps[at] - old.exps[at]));
+        for (_, mean, spread) in self.gaussians() {
+            let (shift, ratio) = (
+                (old.logs[mean] - self.logs[mean]) / self.exps[spread],
+                old.exps[spread] / self.exps[spread],
+            );
+            gradient[mean] -= weight * shift / self.exps[spread];
+            gradient[spread] += weight * (1.0 - ratio * ratio - shift * shift);
+        }
+    }
+
+    /// Writes `weight`·M·`tangent`, where M is the Hessian of the KL: diag(p) − ppᵀ, 1/σ² and 2.
+    #[inline(always)]
+    pub fn metric(self, tangent: &[f32], weight: f32, product: &mut [f32]) {
+        for (_, range) in &self.family.choices {
+            let (p, tangent) = (&self.exps[range.clone()], &tangent[range.clone()]);
+            let mean: f32 = p.iter().zip(tangent).map(|(p, t)| p * t).sum();
+            for (product, (p, t)) in product[range.clone()].iter_mut().zip(p.iter().zip(tangent)) {
+                *product = weight * p * (t - mean);
+            }
+        }
+        for (_, mean, spread) in self.gaussians() {
+            product[mean] = weight * tangent[mean] / (self.exps[spread] * self.exps[spread]);
+            product[spread] = 2.0 * weight * tangent[spread];
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

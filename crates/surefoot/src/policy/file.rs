@@ -1,0 +1,95 @@
+//! The policy file.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use surefoot_env::{EnvSpec, Space};
+
+use super::normalizer::Normalizer;
+use super::{Architecture, Description, Features, MAX_PARAMETERS, Policy, check_spaces};
+use crate::archive::{self, Archive, Format};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::run::POLICY_FILE;
+
+const FORMAT: Format = Format { name: "policy", version: 1 };
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    description: Description,
+    /// How many observations the normaliser has seen, if there is one.
+    normalizer_count: Option<f64>,
+}
+
+impl Policy {
+    /// Writes the policy to one safetensors file, replacing any old one in a single step.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        files::replace(path.as_ref(), &self.to_bytes())
+    }
+
+    /// Reads a policy file, or the policy of a run folder. Nothing in it is ever run.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::load_with(path.as_ref(), None)
+    }
+
+    /// Like [`Policy::load`], for a policy that may need the user's feature function.
+    pub fn load_with(path: &Path, features: Option<Features>) -> Result<Self> {
+        read(path, |bytes| Self::from_bytes(bytes, features))
+    }
+
+    /// The spaces of the policy at `path`, which can be had without its feature function.
+    pub fn read_spec(path: &Path) -> Result<EnvSpec> {
+        let (_, header): (_, Header) =
+            read(path, |bytes| Archive::read(FORMAT, bytes).map_err(Error::damaged))?;
+        let Description { observation_space, action_space, max_episode_steps, .. } = header.description;
+        check_spaces(&observation_space, &action_space)?;
+        Ok(EnvSpec { observation_space, action_space, max_episode_steps })
+    }
+
+    /// The content of the policy's file.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut archive = Archive::default();
+        archive.put_like("", &*self.model, self.model.parameters());
+        if let Some(Normalizer { mean, scale, .. }) = &self.encoder.normalizer {
+            archive.put_floats("normalizer.mean", &[mean.len()], mean);
+            archive.put_floats("normalizer.scale", &[scale.len()], scale);
+        }
+        if let Some(Features::Array { shape, values }) = self.encoder.user_features() {
+            archive.put_floats("features", shape, values);
+        }
+        let normalizer_count = self.encoder.normalizer.as_ref().map(|normalizer| normalizer.count);
+        archive
+            .write(FORMAT, &Header { description: Description::clone(&self.description), normalizer_count })
+    }
+
+    /// The inverse of [`Policy::to_bytes`].
+    pub fn from_bytes(bytes: &[u8], mut features: Option<Features>) -> Result<Self> {
+        let (archive, Header { description, normalizer_count }) =
+            Archive::read(FORMAT, bytes).map_err(Error::damaged)?;
+        if let Architecture::FeatureArray { count } = description.architecture {
+            let values =
+                |space: &Space| space.check().ok().and_then(|()| space.elements()[0].choices()).unwrap_or(0);
+            let shape = [values(&description.observation_space), values(&description.action_space), count];
+            features = Some(Features::from_array(
+                shape,
+                archive.floats("features", &shape).map_err(Error::damaged)?,
+            )?);
+        }
+        let mut policy = Self::build(description, features, None, archive.capacity().min(MAX_PARAMETERS))?;
+        policy.model.set_parameters(&archive.get_like("", &*policy.model).map_err(Error::damaged)?);
+        if let Some(count) = normalizer_count {
+            let vector = |name| archive.floats(name, &[policy.encoder.raw_width()]).map_err(Error::damaged);
+            policy.encoder.normalizer = Some(Normalizer {
+                count,
+                mean: vector("normalizer.mean")?,
+                scale: vector("normalizer.scale")?,
+            });
+        }
+        Ok(policy)
+    }
+}
+
+fn read<T>(path: &Path, decode: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    let path = if path.is_dir() { &path.join(POLICY_FILE) } else { path };
+    decode(&files::read(path, archive::MAX_BYTES)?).map_err(|error| error.in_file(path))
+}

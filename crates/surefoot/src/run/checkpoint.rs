@@ -1,0 +1,104 @@
+//! The checkpoint file: a learner, its environments, and how long the logs were.
+
+use serde::{Deserialize, Serialize};
+use surefoot_env::random;
+use surefoot_nn::{Buffer, Model, Optimizer};
+
+use crate::archive::{Archive, Format};
+use crate::collect::EnvState;
+use crate::error::{Error, Result};
+use crate::learner::{Learner, Ledger};
+use crate::policy::{Features, Policy};
+use crate::settings::Settings;
+
+const FORMAT: Format = Format { name: "checkpoint", version: 1 };
+const AVERAGES: [&str; 2] = ["mean", "square"];
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    log_lengths: [u64; 2],
+    /// Of the policy's optimiser and the critic's.
+    optimizer_steps: [u32; 2],
+}
+
+pub(crate) struct Checkpoint {
+    pub learner: Learner,
+    pub envs: Vec<EnvState>,
+    pub log_lengths: [u64; 2],
+}
+
+pub(crate) fn encode(learner: &Learner, envs: &[EnvState], log_lengths: [u64; 2]) -> Result<Vec<u8>> {
+    let mut archive = Archive::default();
+    archive.put_bytes("policy", learner.policy.to_bytes());
+    archive.put_bytes("ledger", serde_json::to_vec(&learner.ledger).map_err(Error::damaged)?);
+    archive.put_bytes("envs", postcard::to_stdvec(envs).map_err(Error::damaged)?);
+    let mut optimizer_steps =
+        [put_optimizer(&mut archive, "policy", &learner.optimizer, &*learner.policy.model), 0];
+    if let Some(critic) = &learner.critic {
+        archive.put_like("critic.", &*critic.model, critic.model.parameters());
+        optimizer_steps[1] = put_optimizer(&mut archive, "critic", &critic.optimizer, &*critic.model);
+    }
+    if let Some(baseline) = &learner.linear_baseline {
+        archive.put_like("baseline.", &*baseline.model, baseline.model.parameters());
+    }
+    Ok(archive.write(FORMAT, &Header { log_lengths, optimizer_steps }))
+}
+
+fn put_optimizer(archive: &mut Archive, owner: &str, optimizer: &Optimizer, model: &dyn Model) -> u32 {
+    let (steps, averages) = optimizer.state();
+    for (name, average) in AVERAGES.into_iter().zip(averages) {
+        // An average that is not in use counts as zeros.
+        let mut flat = Buffer::from_slice(average);
+        archive.put_like(&format!("{owner}_{name}."), model, flat.grow(model.parameters().len()));
+    }
+    steps
+}
+
+/// Reads a checkpoint of a run with these `settings`.
+pub(crate) fn decode(bytes: &[u8], settings: &Settings, features: Option<Features>) -> Result<Checkpoint> {
+    let (archive, header): (_, Header) = Archive::read(FORMAT, bytes).map_err(Error::damaged)?;
+    let policy = Policy::from_bytes(archive.bytes("policy").map_err(Error::damaged)?, features)?;
+    let mut learner = Learner::new(settings, policy, &mut random::stream(0))?;
+    let envs = fill(&mut learner, &archive, &header, settings)
+        .map_err(|reason| Error::damaged(format!("it does not fit the run's settings: {reason}")))?;
+    Ok(Checkpoint { learner, envs, log_lengths: header.log_lengths })
+}
+
+fn fill(
+    learner: &mut Learner,
+    archive: &Archive,
+    header: &Header,
+    settings: &Settings,
+) -> Result<Vec<EnvState>, String> {
+    let optimizer = |owner: &str, steps: u32, model: &dyn Model| {
+        let [mean, square] = AVERAGES.map(|name| archive.get_like(&format!("{owner}_{name}."), model));
+        Ok::<_, String>(Optimizer::from_state(settings.optimizer, steps, [mean?, square?]))
+    };
+    let ledger: Ledger =
+        serde_json::from_slice(archive.bytes("ledger")?).map_err(|error| error.to_string())?;
+    learner.optimizer = optimizer("policy", header.optimizer_steps[0], &*learner.policy.model)?;
+    if let Some(critic) = &mut learner.critic {
+        critic.model.set_parameters(&archive.get_like("critic.", &*critic.model)?);
+        critic.optimizer = optimizer("critic", header.optimizer_steps[1], &*critic.model)?;
+        critic.scale = ledger.value_scale.unwrap_or(1.0);
+    }
+    if let Some(baseline) = &mut learner.linear_baseline {
+        baseline.model.set_parameters(&archive.get_like("baseline.", &*baseline.model)?);
+    }
+    let envs: Vec<EnvState> =
+        postcard::from_bytes(archive.bytes("envs")?).map_err(|error| error.to_string())?;
+    if envs.len() != settings.n_envs {
+        return Err(format!("it has {} environments, not {}", envs.len(), settings.n_envs));
+    }
+    let encoder = &learner.policy.encoder;
+    let mut observations =
+        envs.iter().filter_map(|state| state.episode.as_ref()).map(|(_, observation, _)| observation);
+    let fits = observations.all(|observation| {
+        observation.len() == encoder.raw_width() && encoder.find_fault(observation).is_none()
+    });
+    if !fits || ledger.observations.as_ref().is_some_and(|moments| !moments.has_width(encoder.raw_width())) {
+        return Err("its observations are not the policy's".into());
+    }
+    learner.ledger = ledger;
+    Ok(envs)
+}

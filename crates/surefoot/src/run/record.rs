@@ -1,0 +1,67 @@
+//! One line of the training log.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The state of a run after an iteration, or after a round of tiny ones. It is a line of `metrics.jsonl`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    /// Iterations so far.
+    pub iteration: u64,
+    /// Environment steps so far.
+    pub steps: u64,
+    /// Seconds of training so far.
+    pub seconds: f64,
+    /// Episodes finished so far.
+    pub episodes: u64,
+    /// The mean raw return of the last 100 episodes.
+    pub episode_return: Option<f64>,
+    /// Their mean length.
+    pub episode_length: Option<f64>,
+    /// The mean KL(old‖new) of the last update: on the whole batch for natural and trust-region steps, and
+    /// otherwise on up to 256 of its states.
+    pub kl: f64,
+    /// The mean entropy of the policy that collected, with action bounds counted as −1 and 1.
+    pub entropy: f64,
+    /// The mean KL by which refreshing the observation normaliser moved the policy before this iteration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub normalizer_kl: Option<f64>,
+    /// The share of the targets' variance that the critic foresaw.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub explained_variance: Option<f64>,
+    /// The critic's mean squared error before the update, in the environment's units.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value_loss: Option<f64>,
+    /// The length of the gradient before clipping.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gradient_norm: Option<f64>,
+    /// The scheduled learning rate.
+    pub learning_rate: f64,
+    /// Whether the natural or trust-region step was taken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<bool>,
+    /// The step lengths tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line_search_steps: Option<usize>,
+    /// The rise of the surrogate that its gradient promised for the step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_gain: Option<f64>,
+    /// The rise of the surrogate that the step gave.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gain: Option<f64>,
+    /// The weight of the KL penalty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kl_coef: Option<f64>,
+    /// The seconds since the last record that went into collecting.
+    pub collect_seconds: f64,
+    /// Crashed environments and workers replaced so far.
+    pub restarts: u64,
+    /// The mean return of the periodic evaluation, if one was due.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eval_return: Option<f64>,
+    /// The mean of each logged `info` key over those of the last 100 episodes that have it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub info: BTreeMap<String, f64>,
+}

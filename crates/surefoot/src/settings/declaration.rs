@@ -1,0 +1,217 @@
+//! Every setting, declared once: its help, type, starting default, range and where it applies.
+//!
+//! The flag, the TOML key, the Python keyword and the reference page all come from here.
+
+use std::path::PathBuf;
+
+use surefoot_nn::{Activation, OptimizerKind};
+
+use super::Setting;
+use super::choices::*;
+use super::value::Range::{self, Any, AtLeast, Positive, Share, Within};
+use super::value::SettingValue;
+
+/// When a setting has any effect: in words, and as a test.
+type Scope = (&'static str, fn(&Settings) -> bool);
+
+const ALWAYS: Scope = ("", |_| true);
+const MLP: Scope = ("an MLP", |s| {
+    s.policy == PolicyKind::Mlp || s.has_critic() && (!s.has_basis() || s.target == Target::Q)
+});
+const TILES: Scope = ("tile features", |s| s.features == FeatureKind::Tiles);
+const FOURIER: Scope = ("Fourier features", |s| s.features == FeatureKind::Fourier);
+const STEPS: Scope = ("bootstrapped targets, without n_episodes", |s| s.n_episodes.is_none());
+const VINE: Scope = ("vine sampling", |s| s.sampling == Sampling::Vine);
+const CUT_VINE: Scope =
+    ("vine sampling with a bootstrapped target", |s| s.sampling == Sampling::Vine && s.bootstraps());
+const N_STEP: Scope = ("the n_step target", |s| s.target == Target::NStep);
+const LAMBDA: Scope = ("the gae and q targets", |s| matches!(s.target, Target::Gae | Target::Q));
+const PER_STEP: Scope = ("targets other than trajectory", |s| s.target != Target::Trajectory);
+const OPTIMIZER: Scope = ("first-order updates and critics", |s| s.is_first_order() || s.has_critic());
+const GRADIENT: Scope = ("the gradient update", |s| s.update == Update::Gradient);
+const EPOCHS: Scope = ("the clipped and kl_penalty updates", Settings::has_epochs);
+const MINIBATCHES: Scope =
+    ("updates and critics that take epochs", |s| s.has_epochs() || s.fits_critic_apart());
+const CLIPPED: Scope = ("the clipped update", |s| s.update == Update::Clipped);
+const PENALTY: Scope = ("the kl_penalty update", |s| s.update == Update::KlPenalty);
+const KL: Scope = ("updates other than gradient", |s| s.update != Update::Gradient);
+const FISHER: Scope = ("the natural and trust_region updates", |s| !s.is_first_order());
+const SEARCH: Scope = ("the trust_region update", |s| s.update == Update::TrustRegion);
+const CRITIC: Scope = ("runs with a critic", Settings::has_critic);
+const JOINT_CRITIC: Scope =
+    ("a critic that trains with the policy", |s| s.has_critic() && !s.fits_critic_apart());
+const OWN_RATE: Scope = ("first-order updates with a critic", |s| s.is_first_order() && s.has_critic());
+
+macro_rules! settings {
+    ($($group:literal { $($(#[doc = $help:literal])+ $name:ident: $kind:ty = $default:expr, $range:expr, $scope:expr;)+ })+) => {
+        /// Everything that shapes a run. Start from [`Settings::new`], or from names with [`Settings::resolve`].
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Settings {
+            /// The algorithm that chose the parts and defaults.
+            pub algorithm: Algorithm,
+            $($($(#[doc = $help])+ pub $name: $kind,)+)+
+        }
+
+        impl Settings {
+            /// The values before any algorithm has had its say.
+            pub(super) fn plain(algorithm: Algorithm) -> Self {
+                Self { algorithm, $($($name: $default,)+)+ }
+            }
+        }
+
+        /// Every setting.
+        pub const SETTINGS: &[Setting] = &[$($(Setting {
+            name: stringify!($name),
+            group: $group,
+            help: concat!($($help),+).trim_ascii(),
+            scope: $scope.0,
+            applies: $scope.1,
+            range: { let range: Range = $range; range },
+            expected: <$kind>::expected,
+            has_type: <$kind>::has_type,
+            parse: <$kind>::parse,
+            get: |settings| settings.$name.write(),
+            set: |settings, value| <$kind>::read(value).map(|value| settings.$name = value),
+        },)+)+];
+    };
+}
+
+settings! {
+    "Run" {
+        /// Fixes every random choice
+        seed: u64 = 0, Within(0.0, 9e18), ALWAYS;
+        /// Threads for the networks and built-in environments; by default one per core
+        threads: usize = std::thread::available_parallelism().map_or(1, usize::from), Within(1.0, 1024.0), ALWAYS;
+        /// Processes for Python environments, or 0 for this one; by default whichever is faster
+        workers: Option<usize> = None, Within(0.0, 1024.0), ALWAYS;
+        /// The run folder
+        out: Option<PathBuf> = None, Any, ALWAYS;
+        /// Replace the run that the folder already holds
+        overwrite: bool = false, Any, ALWAYS;
+        /// Seconds between checkpoints in the run folder; 0 saves at every record
+        checkpoint_seconds: f64 = 30.0, AtLeast(0.0), ALWAYS;
+        /// The steps over which schedules run; by default the first budget
+        schedule_steps: Option<u64> = None, AtLeast(1.0), ALWAYS;
+        /// Evaluate every this many steps, and keep the best policy
+        eval_freq: Option<u64> = None, AtLeast(1.0), ALWAYS;
+        /// Episodes in each such evaluation
+        n_eval_episodes: usize = 10, Within(1.0, 1e6), ALWAYS;
+        /// Stop when such an evaluation reaches this mean return
+        target_return: Option<f64> = None, Any, ALWAYS;
+    }
+    "Environment" {
+        /// Environments that run side by side
+        n_envs: usize = 16, Within(1.0, 1e6), ALWAYS;
+        /// Steps per environment per iteration
+        n_steps: usize = 128, Within(1.0, 1e9), STEPS;
+        /// Whole episodes per environment per iteration, in place of n_steps
+        n_episodes: Option<usize> = None, Within(1.0, 1e7), ALWAYS;
+        /// Truncate episodes after this many steps, in place of the environment's own limit
+        max_episode_steps: Option<u64> = None, AtLeast(1.0), ALWAYS;
+        /// Obey the environment's action masks
+        action_masking: bool = true, Any, ALWAYS;
+        /// Keys of a Python environment's `info` to log at the end of each episode
+        info_keys: Vec<String> = Vec::new(), Any, ALWAYS;
+        /// Seconds after which a Python environment's step counts as hung
+        step_timeout: Option<f64> = None, Positive, ALWAYS;
+        /// Replace a Python environment that crashes or hangs, and go on
+        restart_crashed: bool = false, Any, ALWAYS;
+    }
+    "Policy" {
+        /// The family of the policy
+        policy: PolicyKind = PolicyKind::Mlp, Any, ALWAYS;
+        /// The widths of the hidden layers, for the policy and for the critic
+        net_arch: Vec<usize> = vec![64, 64], Within(1.0, 65536.0), MLP;
+        /// The nonlinearity of the hidden layers
+        activation: Activation = Activation::Tanh, Any, MLP;
+        /// What a linear policy is linear in
+        features: FeatureKind = FeatureKind::None, Any, ALWAYS;
+        /// Overlapping grids
+        n_tilings: usize = 8, Within(1.0, 1024.0), TILES;
+        /// Tiles across each dimension of a grid
+        n_tiles: usize = 8, Within(1.0, 65536.0), TILES;
+        /// The highest frequency in each dimension
+        fourier_order: usize = 3, Within(1.0, 1024.0), FOURIER;
+        /// The starting log standard deviation of continuous actions, whose bounds count as -1 and 1
+        log_std_init: f64 = -0.5, Within(-20.0, 20.0), ALWAYS;
+        /// A policy file to start from, for fine-tuning; it decides the network
+        init_policy: Option<PathBuf> = None, Any, ALWAYS;
+        /// Standardise observations by their running mean and deviation
+        normalize_observations: bool = true, Any, ALWAYS;
+    }
+    "Estimate" {
+        /// The discount factor
+        gamma: f64 = 0.99, Within(0.0, 1.0), ALWAYS;
+        /// The estimate of an action's worth
+        target: Target = Target::Gae, Any, ALWAYS;
+        /// What is subtracted from the target
+        baseline: Baseline = Baseline::Value, Any, ALWAYS;
+        /// How far targets look before trusting the critic: 0 is one step, 1 is the whole rollout
+        gae_lambda: f64 = 0.95, Within(0.0, 1.0), LAMBDA;
+        /// Rewards in a target before the critic takes over
+        bootstrap_steps: usize = 20, AtLeast(1.0), N_STEP;
+        /// Weight step t of an episode by gamma^t, which is unbiased but usually learns worse
+        discount_gradient: bool = false, Any, PER_STEP;
+        /// Measure values and advantages in units of the targets' running size; nothing is clipped
+        normalize_rewards: bool = true, Any, ALWAYS;
+        /// Standardise the advantages of each batch
+        normalize_advantage: bool = true, Any, ALWAYS;
+        /// How actions are tried
+        sampling: Sampling = Sampling::SinglePath, Any, ALWAYS;
+        /// The share of trunk states that get branches
+        vine_fraction: f64 = 0.125, Share, VINE;
+        /// Branches per state
+        vine_actions: usize = 4, Within(2.0, 4096.0), VINE;
+        /// Steps in a branch before the critic takes over
+        vine_length: usize = 16, AtLeast(1.0), CUT_VINE;
+        /// Where the branches' first actions come from
+        vine_proposal: Proposal = Proposal::Policy, Any, VINE;
+        /// How the branches are combined
+        vine_estimator: VineEstimator = VineEstimator::Auto, Any, VINE;
+        /// Give the branches of a state one random stream
+        common_random_numbers: bool = true, Any, VINE;
+    }
+    "Update" {
+        /// How samples become new parameters
+        update: Update = Update::Gradient, Any, ALWAYS;
+        /// Let each thread or worker update the shared parameters without waiting for the others
+        asynchronous: bool = false, Any, GRADIENT;
+        /// The rule for first-order steps
+        optimizer: OptimizerKind = OptimizerKind::Adam, Any, OPTIMIZER;
+        /// The optimiser's step size; with natural and trust_region updates, the critic's
+        learning_rate: f64 = 1e-3, Within(0.0, 1e6), OPTIMIZER;
+        /// How the learning rates change
+        lr_schedule: Schedule = Schedule::Linear, Any, OPTIMIZER;
+        /// The length to which longer gradients are cut
+        max_grad_norm: Option<f64> = Some(0.5), Positive, OPTIMIZER;
+        /// States in a minibatch
+        batch_size: usize = 256, AtLeast(1.0), MINIBATCHES;
+        /// Passes over each batch
+        n_epochs: usize = 10, Within(1.0, 1e6), EPOCHS;
+        /// How far the probability ratio may move from 1 and still be rewarded
+        clip_range: f64 = 0.2, Positive, CLIPPED;
+        /// The weight of the KL penalty; the starting weight if target_kl is set
+        kl_coef: f64 = 1.0, Within(0.0, 1e9), PENALTY;
+        /// The KL per iteration: a trust region's bound, a natural step's size, what a penalty adapts to, or
+        /// two thirds of where clipped epochs stop early
+        target_kl: Option<f64> = None, Positive, KL;
+        /// The weight of the entropy bonus
+        ent_coef: f64 = 0.0, Within(-1e6, 1e6), ALWAYS;
+        /// Conjugate-gradient steps
+        cg_max_steps: usize = 10, Within(1.0, 1e6), FISHER;
+        /// Added to the Fisher matrix's diagonal
+        cg_damping: f64 = 0.1, Within(0.0, 1e9), FISHER;
+        /// The share of the batch in Fisher products
+        fisher_fraction: f64 = 0.25, Share, FISHER;
+        /// Step lengths to try
+        line_search_max_iter: usize = 10, Within(1.0, 1e4), SEARCH;
+        /// Each length as a share of the one before
+        line_search_shrinking_factor: f64 = 0.8, Share, SEARCH;
+        /// Passes of the critic alone over each batch; with 0 it trains together with the policy
+        n_critic_updates: usize = 0, Within(0.0, 1e6), CRITIC;
+        /// The weight of the critic's loss beside the policy's
+        vf_coef: f64 = 0.5, Within(0.0, 1e9), JOINT_CRITIC;
+        /// The critic's step size, where it differs from learning_rate
+        critic_learning_rate: Option<f64> = None, Within(0.0, 1e6), OWN_RATE;
+    }
+}

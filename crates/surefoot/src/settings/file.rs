@@ -1,0 +1,103 @@
+//! Settings as a TOML file.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::value::SettingValue;
+use super::{Algorithm, Choice, Overrides, parse_count};
+use crate::environment::EnvName;
+use crate::error::{Error, Result};
+use crate::files;
+
+const MAX_BYTES: u64 = 1 << 20;
+
+/// A `--config` file, or a run folder's `config.toml`: settings, and what they were used on.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ConfigFile {
+    /// The key `algorithm`.
+    pub algorithm: Option<Algorithm>,
+    /// The key `env`.
+    pub env: Option<String>,
+    /// The table `env_kwargs`.
+    pub env_kwargs: Overrides,
+    /// The key `steps`: the run's total.
+    pub steps: Option<u64>,
+    /// Every other key.
+    pub settings: Overrides,
+}
+
+impl ConfigFile {
+    /// Reads the file at `path`.
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = String::from_utf8(files::read(path, MAX_BYTES)?).map_err(Error::format(path))?;
+        Self::parse(&text).map_err(|reason| Error::Invalid(format!("{}: {reason}", path.display())))
+    }
+
+    /// Reads the text of a file.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let table: toml::Table = text.parse().map_err(|error: toml::de::Error| error.to_string())?;
+        let mut file = Self::default();
+        for (key, value) in table {
+            let value = from_toml(value);
+            let wrong = |expected: &str| format!("{key} must be {expected}, not {value}");
+            match key.as_str() {
+                "algorithm" => {
+                    file.algorithm =
+                        Some(Algorithm::read(&value).ok_or_else(|| wrong(&Algorithm::expected()))?)
+                }
+                "env" => file.env = Some(String::read(&value).ok_or_else(|| wrong("a name"))?),
+                "env_kwargs" => file.env_kwargs = value.as_object().ok_or_else(|| wrong("a table"))?.clone(),
+                "steps" => {
+                    let steps = u64::read(&value).or_else(|| parse_count(value.as_str()?));
+                    file.steps = Some(steps.ok_or_else(|| wrong("a count of steps"))?);
+                }
+                _ => drop(file.settings.insert(key, value)),
+            }
+        }
+        Ok(file)
+    }
+
+    /// The environment that the file names.
+    pub fn env_name(&self) -> Option<EnvName> {
+        self.env.clone().map(|name| EnvName { name, kwargs: self.env_kwargs.clone() })
+    }
+
+    /// The text of the file.
+    pub fn to_text(&self) -> String {
+        let head = [
+            ("algorithm", self.algorithm.map(|algorithm| algorithm.name().into())),
+            ("env", self.env.clone().map(Value::from)),
+            ("steps", self.steps.map(Value::from)),
+            ("env_kwargs", (!self.env_kwargs.is_empty()).then(|| self.env_kwargs.clone().into())),
+        ];
+        let head = head.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+        head.chain(self.settings.clone())
+            .map(|(key, value)| (key, to_toml(value)))
+            .collect::<toml::Table>()
+            .to_string()
+    }
+}
+
+fn from_toml(value: toml::Value) -> Value {
+    match value {
+        toml::Value::String(text) => text.into(),
+        toml::Value::Integer(number) => number.into(),
+        toml::Value::Float(number) => number.write(),
+        toml::Value::Boolean(flag) => flag.into(),
+        toml::Value::Datetime(time) => time.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(from_toml).collect(),
+        toml::Value::Table(table) => table.into_iter().map(|(key, value)| (key, from_toml(value))).collect(),
+    }
+}
+
+fn to_toml(value: Value) -> toml::Value {
+    match value {
+        Value::Array(items) => toml::Value::Array(items.into_iter().map(to_toml).collect()),
+        Value::Object(map) => {
+            toml::Value::Table(map.into_iter().map(|(key, value)| (key, to_toml(value))).collect())
+        }
+        // Only null has no TOML form.
+        other => toml::Value::try_from(other).unwrap_or_else(|_| "none".into()),
+    }
+}

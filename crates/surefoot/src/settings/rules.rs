@@ -1,0 +1,126 @@
+//! What the parts imply, and which combinations make no sense.
+
+use super::{Baseline, Choice, FeatureKind, PolicyKind, SETTINGS, Sampling, Settings, Target, Update};
+use crate::error::{Result, refuse};
+
+/// Iterations shorter than this are recorded, checkpointed and renormalised in rounds of this many steps.
+const ROUND_STEPS: usize = 2048;
+const MAX_LAYERS: usize = 64;
+
+impl Settings {
+    /// Whether the target leans on a critic, and so needs no whole episodes.
+    pub(crate) fn bootstraps(&self) -> bool {
+        !matches!(self.target, Target::Trajectory | Target::RewardToGo)
+    }
+
+    pub(crate) fn has_critic(&self) -> bool {
+        self.bootstraps() || self.baseline == Baseline::Value
+    }
+
+    /// Whether the policy is linear in fixed features of the state, which the critic then uses too.
+    pub(crate) fn has_basis(&self) -> bool {
+        self.policy == PolicyKind::Tabular
+            || matches!(self.features, FeatureKind::Tiles | FeatureKind::Fourier)
+    }
+
+    pub(crate) fn fits_critic_apart(&self) -> bool {
+        self.has_critic() && (self.n_critic_updates > 0 || !self.is_first_order())
+    }
+
+    pub(crate) fn is_first_order(&self) -> bool {
+        !matches!(self.update, Update::Natural | Update::TrustRegion)
+    }
+
+    pub(crate) fn has_epochs(&self) -> bool {
+        matches!(self.update, Update::Clipped | Update::KlPenalty)
+    }
+
+    /// The iterations in a round.
+    pub(crate) fn round_length(&self) -> u64 {
+        let is_tiny = self.update == Update::Gradient
+            && self.n_episodes.is_none()
+            && self.sampling == Sampling::SinglePath;
+        if is_tiny { ROUND_STEPS.div_ceil(self.n_envs * self.n_steps) as u64 } else { 1 }
+    }
+
+    /// How far the schedules have run after `steps`.
+    pub(crate) fn progress(&self, steps: u64) -> f64 {
+        self.schedule_steps.map_or(0.0, |total| steps as f64 / total as f64)
+    }
+
+    /// The share of the learning rates that is left after `steps`.
+    pub(crate) fn rate_factor(&self, steps: u64) -> f64 {
+        self.lr_schedule.factor(self.progress(steps))
+    }
+
+    /// Refuses a value outside its range, and parts that do not fit together.
+    pub fn check(&self) -> Result<()> {
+        SETTINGS.iter().try_for_each(|setting| setting.assign(&mut self.clone(), &setting.value(self)))?;
+        let (target, update) = (self.target.name(), self.update.name());
+        if self.net_arch.len() > MAX_LAYERS {
+            refuse!("net_arch has {} layers, and the limit is {MAX_LAYERS}", self.net_arch.len());
+        }
+        if self.features != FeatureKind::None && self.policy != PolicyKind::Linear {
+            refuse!("features are for policy=\"linear\", not \"{}\"", self.policy.name());
+        }
+        if self.normalize_observations
+            && (self.policy == PolicyKind::Tabular || self.features != FeatureKind::None)
+        {
+            refuse!(
+                "tabular and feature policies read raw observations, so normalize_observations must be false"
+            );
+        }
+        if !self.bootstraps() && self.n_episodes.is_none() {
+            refuse!("the {target} target needs whole episodes: set n_episodes");
+        }
+        if !self.is_first_order() && self.target_kl.is_none() {
+            refuse!("the {update} update takes its step size from target_kl, which cannot be none");
+        }
+        if self.target_return.is_some() && self.eval_freq.is_none() {
+            refuse!("target_return is checked by periodic evaluation: set eval_freq too");
+        }
+        if self.step_timeout.is_some() && self.workers == Some(0) {
+            refuse!("step_timeout needs workers, as only another process can be stopped in mid-step");
+        }
+        if self.sampling == Sampling::Vine {
+            self.check_vine()?;
+        }
+        if self.asynchronous {
+            let is_plain = self.update == Update::Gradient && self.sampling == Sampling::SinglePath;
+            if !is_plain
+                || self.fits_critic_apart()
+                || matches!(self.baseline, Baseline::Mean | Baseline::Linear)
+            {
+                refuse!(
+                    "asynchronous learning shares one gradient at a time, so it needs update=\"gradient\", single-path \
+                     sampling, n_critic_updates=0 and a baseline other than mean or linear"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn check_vine(&self) -> Result<()> {
+        if matches!(self.target, Target::Trajectory | Target::Q) {
+            refuse!(
+                "vine values an action by the rewards of its branch, which the {} target would not",
+                self.target.name()
+            );
+        }
+        if !matches!(self.baseline, Baseline::None | Baseline::Value) {
+            refuse!(
+                "vine compares the branches of one state, so a {} baseline would cancel out",
+                self.baseline.name()
+            );
+        }
+        if self.restart_crashed {
+            refuse!(
+                "vine returns to snapshots, which a restarted environment has lost: restart_crashed must be false"
+            );
+        }
+        if self.n_episodes.is_none() && self.vine_fraction * (self.n_steps as f64) < 1.0 {
+            refuse!("vine_fraction × n_steps must be at least 1, or an iteration could have no branches");
+        }
+        Ok(())
+    }
+}

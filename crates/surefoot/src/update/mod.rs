@@ -1,0 +1,92 @@
+//! From samples to new parameters.
+
+mod conjugate_gradient;
+mod descent;
+mod regression;
+mod surrogate;
+#[cfg(test)]
+mod tests;
+mod trust_region;
+
+pub(crate) use conjugate_gradient::conjugate_gradient;
+use rand::seq::SliceRandom;
+use surefoot_env::Rng;
+use surefoot_nn::{Passes, Team};
+pub(crate) use surrogate::{Scratch, Surrogate};
+
+use crate::error::Result;
+use crate::estimate::Samples;
+use crate::learner::Learner;
+use crate::policy::Policy;
+use crate::settings::Settings;
+use crate::watch::Watch;
+
+/// The states on which a diagnostic is measured where the update itself has no need of it.
+const PROBE_ROWS: usize = 256;
+
+/// What an update works from.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub settings: &'a Settings,
+    pub samples: &'a Samples,
+    pub watch: &'a dyn Watch,
+}
+
+/// What an update says about itself. [`Record`](crate::Record) explains the fields.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Report {
+    pub kl: Option<f64>,
+    pub gradient_norm: Option<f64>,
+    pub accepted: Option<bool>,
+    pub line_search_steps: Option<usize>,
+    pub expected_gain: Option<f64>,
+    pub gain: Option<f64>,
+    pub kl_coef: Option<f64>,
+}
+
+/// The memory that updates reuse.
+#[derive(Default)]
+pub(crate) struct Updater {
+    policy: Passes<Scratch>,
+    critic: Passes,
+}
+
+impl Updater {
+    /// Improves the policy and the critic.
+    pub fn update(&mut self, team: &mut Team, learner: &mut Learner, context: Context) -> Result<Report> {
+        let report = match context.settings.is_first_order() {
+            // Short whole episodes can leave a vine without a single branch.
+            _ if context.samples.states.is_empty() => Report { kl: Some(0.0), ..Report::default() },
+            true => self.descend(team, learner, context)?,
+            false => trust_region::step(team, &mut self.policy, learner, context)?,
+        };
+        regression::fit(team, &mut self.critic, learner, context)?;
+        Ok(report)
+    }
+
+    /// The mean KL from the policy that collected `samples` to `policy`, on evenly spaced states.
+    pub fn probe_kl(&mut self, team: &mut Team, policy: &Policy, samples: &Samples) -> f64 {
+        let surrogate = Surrogate { kl_coef: Some(0.0), ..Surrogate::plain(samples, &policy.family) };
+        surrogate.measure(team, &mut self.policy, &*policy.model, &probe_rows(&samples.states)).kl
+    }
+}
+
+/// At most [`PROBE_ROWS`] of `rows`, evenly spaced.
+pub(crate) fn probe_rows(rows: &[u32]) -> Vec<u32> {
+    let count = rows.len().min(PROBE_ROWS);
+    (0..count).map(|index| rows[index * rows.len() / count]).collect()
+}
+
+/// Shuffles `order` and cuts it into the fewest equal parts of at most `size`, so that none is a noisy remnant.
+fn minibatches<'a>(
+    order: &'a mut [u32],
+    size: usize,
+    rng: &mut Rng,
+) -> impl Iterator<Item = &'a [u32]> + use<'a> {
+    let (rows, count) = (order.len(), order.len().div_ceil(size));
+    if count > 1 {
+        order.shuffle(rng);
+    }
+    let order = &*order;
+    (0..count).map(move |index| &order[index * rows / count..(index + 1) * rows / count])
+}

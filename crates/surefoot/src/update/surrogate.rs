@@ -1,0 +1,132 @@
+//! The objective that every update raises.
+//!
+//! With ρ = π(a|s)/π_old(a|s), a state's term is Σ share·ρ·Â over its trials, divided by Σ share·ρ if it is
+//! self-normalised. Clipping replaces ρÂ by min(ρÂ, clip(ρ, 1 − c, 1 + c)Â). An entropy bonus is added and a
+//! multiple of KL(π_old‖π) taken away.
+
+use surefoot_nn::{Batch, Model, Passes, Team, Tile, vector};
+
+use crate::estimate::Samples;
+use crate::policy::{Distributions, Family};
+
+/// One thread's memory for the objective.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    new: Distributions,
+    ratios: Vec<f32>,
+}
+
+/// The objective's mean over some states, and their mean KL if that was asked for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Score {
+    pub objective: f64,
+    pub kl: f64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Surrogate<'a> {
+    pub samples: &'a Samples,
+    pub family: &'a Family,
+    pub clip_range: f32,
+    pub ent_coef: f32,
+    /// The weight of the KL; with `Some(0.0)` it is only measured.
+    pub kl_coef: Option<f32>,
+}
+
+impl<'a> Surrogate<'a> {
+    /// No clipping, bonus or penalty.
+    pub fn plain(samples: &'a Samples, family: &'a Family) -> Self {
+        Self { samples, family, clip_range: f32::INFINITY, ent_coef: 0.0, kl_coef: None }
+    }
+
+    pub fn measure(
+        self,
+        team: &mut Team,
+        passes: &mut Passes<Scratch>,
+        model: &dyn Model,
+        rows: &[u32],
+    ) -> Score {
+        let batch = Batch { inputs: &self.samples.inputs, rows };
+        Self::score(passes.measure(team, model, batch, |scratch, tile| self.tile(scratch, tile, None)), rows)
+    }
+
+    /// Leaves in `passes` the gradient of the loss: −`scale` times the objective's mean over `rows`.
+    pub fn differentiate(
+        self,
+        team: &mut Team,
+        passes: &mut Passes<Scratch>,
+        model: &dyn Model,
+        rows: &[u32],
+        scale: f32,
+    ) -> Score {
+        let (batch, slope) = (Batch { inputs: &self.samples.inputs, rows }, -scale / rows.len() as f32);
+        Self::score(
+            passes.differentiate(team, model, batch, |scratch, tile| self.tile(scratch, tile, Some(slope))),
+            rows,
+        )
+    }
+
+    fn score([objective, kl]: [f64; 2], rows: &[u32]) -> Score {
+        Score { objective: objective / rows.len() as f64, kl: kl / rows.len() as f64 }
+    }
+
+    /// Sums the objective and the KL. With a `slope`, the cotangent becomes that times the objective's gradient.
+    #[inline(always)]
+    fn tile(self, Scratch { new, ratios }: &mut Scratch, tile: Tile, slope: Option<f32>) -> [f64; 2] {
+        let Self { samples, family, clip_range, ent_coef, kl_coef } = self;
+        let (count, width) = (samples.trials_per_state, family.action_width);
+        let action =
+            |row: u32, trial: usize| &samples.actions[(row as usize * count + trial) * width..][..width];
+        new.set_masked_like(family, tile.outputs, &samples.old, tile.rows);
+        ratios.resize(tile.rows.len() * count, 0.0);
+        for (index, &row) in tile.rows.iter().enumerate() {
+            let distribution = new.row(family, index);
+            for (k, trial) in samples.trials_of(row).iter().enumerate() {
+                ratios[index * count + k] = distribution.log_prob(action(row, k)) - trial.log_prob;
+            }
+        }
+        vector::exp(ratios);
+        tile.cotangent.fill(0.0);
+        let (mut objective, mut divergence) = (0.0, 0.0);
+        for (index, &row) in tile.rows.iter().enumerate() {
+            let (distribution, weight) = (new.row(family, index), samples.weights[row as usize]);
+            let trials = || samples.trials_of(row).iter().zip(&ratios[index * count..]);
+            let bounded =
+                |ratio: f32, advantage: f32| ratio.max(1.0 - clip_range).min(1.0 + clip_range) * advantage;
+            let mut term: f32 = trials()
+                .map(|(t, &ratio)| t.share * (ratio * t.advantage).min(bounded(ratio, t.advantage)))
+                .sum();
+            let (mut norm, mut centre) = (1.0, 0.0);
+            if samples.self_normalized {
+                norm = trials().map(|(trial, ratio)| trial.share * ratio).sum::<f32>().max(1e-30).recip();
+                term *= norm;
+                centre = term;
+            }
+            let gradient = &mut tile.cotangent[index * family.width..][..family.width];
+            if let Some(slope) = slope {
+                for (k, (trial, &ratio)) in trials().enumerate() {
+                    let is_free = ratio * trial.advantage <= bounded(ratio, trial.advantage);
+                    let pull = std::hint::select_unpredictable(is_free, trial.advantage, 0.0) - centre;
+                    distribution.add_log_prob_gradient(
+                        action(row, k),
+                        slope * weight * norm * trial.share * ratio * pull,
+                        gradient,
+                    );
+                }
+            }
+            if ent_coef != 0.0 {
+                term += ent_coef * distribution.entropy();
+                slope.inspect(|slope| distribution.add_entropy_gradient(slope * weight * ent_coef, gradient));
+            }
+            if let Some(kl_coef) = kl_coef {
+                let old = samples.old.row(family, row as usize);
+                let kl = distribution.kl_from(old);
+                term -= kl_coef * kl;
+                divergence += f64::from(weight * kl);
+                slope.inspect(|slope| distribution.add_kl_gradient(old, -slope * weight * kl_coef, gradient));
+            }
+            objective += f64::from(weight * term);
+        }
+        [objective, divergence]
+    }
+}

@@ -1,0 +1,3 @@
+from surefoot._command import main
+
+main()

@@ -1,0 +1,81 @@
+"""The named algorithms. Each only picks parts and defaults for the one loop."""
+
+import contextlib
+import functools
+
+from surefoot import _native
+from surefoot._agent import Agent
+from surefoot._policy import PathLike
+from surefoot._sources import EnvLike, open_source
+from surefoot._user_code import BaselineLike, FeaturesLike, bind_baseline, bind_features
+
+
+class REINFORCE(Agent):
+    """Whole-episode returns and plain gradient steps (Williams 1992)."""
+
+    algorithm = "reinforce"
+
+
+class ActorCritic(Agent):
+    """Plain gradient steps on a Q function learned by expected SARSA (Sutton et al. 2000)."""
+
+    algorithm = "actor-critic"
+
+
+class A2C(Agent):
+    """Frequent small steps on short bootstrapped rollouts."""
+
+    algorithm = "a2c"
+
+
+class A3C(Agent):
+    """A2C from several threads that share parameters and do not wait for each other (Mnih et al. 2016)."""
+
+    algorithm = "a3c"
+
+
+class NPG(Agent):
+    """Natural policy gradient (Kakade 2002)."""
+
+    algorithm = "npg"
+
+
+class TRPO(Agent):
+    """Trust region policy optimisation (Schulman et al. 2015). `sampling="vine"` is the paper's vine."""
+
+    algorithm = "trpo"
+
+
+class PPO(Agent):
+    """Proximal policy optimisation (Schulman et al. 2017)."""
+
+    algorithm = "ppo"
+
+
+class PolicyGradient(Agent):
+    """Any mix of `sampling=`, `target=`, `baseline=` and `update=`."""
+
+
+CLASSES = {
+    kind.algorithm: kind for kind in (REINFORCE, ActorCritic, A2C, A3C, NPG, TRPO, PPO, PolicyGradient)
+}
+
+
+def resume(
+    folder: PathLike,
+    env: EnvLike | None = None,
+    *,
+    features: FeaturesLike | None = None,
+    baseline: BaselineLike | None = None,
+) -> Agent:
+    """The agent of a run folder as it was at its last checkpoint. `learn` goes on from there.
+
+    Your own code is never stored, so pass the environment, features or baseline again if they were yours.
+    """
+    with contextlib.closing(_native.RunToResume(folder)) as run:
+        source = open_source(*run.env(env)) if env is None or isinstance(env, str) else open_source(env, None)
+        spec = functools.cache(source.spec)
+        native = run.resume(source.native, bind_features(features, spec), bind_baseline(baseline, spec))
+    agent = object.__new__(CLASSES[native.status()[0]])
+    agent._adopt(native, source)
+    return agent

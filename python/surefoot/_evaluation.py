@@ -1,0 +1,59 @@
+"""Scoring a policy."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surefoot._arguments import whole
+from surefoot._policy import Acting
+from surefoot._sources import EnvLike, open_source
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The scores of whole episodes, in the environment's raw rewards."""
+
+    mean: float
+    std: float
+    returns: NDArray[np.float64]
+    lengths: NDArray[np.int64]
+    #: How many episodes never ended and were stopped at 100,000 steps.
+    cut_short: int
+
+
+def evaluate(
+    policy: Acting,
+    env: EnvLike,
+    episodes: int = 20,
+    seed: int = 0,
+    *,
+    deterministic: bool = True,
+    max_episode_steps: int | None = None,
+    env_kwargs: dict[str, Any] | None = None,
+) -> Evaluation:
+    """Runs a policy or an agent for `episodes` episodes. Training's normaliser and random streams are left alone.
+
+    `max_episode_steps` replaces the environment's time limit; by default the one from training applies.
+    """
+    if not isinstance(policy, Acting):
+        raise TypeError(f"policy must be an agent or what surefoot.load returns, not {type(policy).__name__}")
+    limit = None if max_episode_steps is None else whole("max_episode_steps", max_episode_steps, 1)
+    result, notice = policy._policy.evaluate(
+        open_source(env, env_kwargs).native,
+        whole("episodes", episodes, 1),
+        whole("seed", seed),
+        bool(deterministic),
+        limit,
+    )
+    if notice:
+        warnings.warn(notice, stacklevel=2)
+    return Evaluation(
+        result["mean"],
+        result["std"],
+        np.array(result["returns"]),
+        np.array(result["lengths"]),
+        result["cut_short"],
+    )

@@ -1,0 +1,95 @@
+"""Gymnasium's spaces as the plain data that Rust reads, and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+_MAX_DEPTH = 16
+
+
+def describe_both(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> dict[str, Any]:
+    return {
+        "observation_space": _describe(observations, "observation_space", 0),
+        "action_space": _describe(actions, "action_space", 0),
+        "max_episode_steps": None,
+    }
+
+
+def _describe(space: spaces.Space[Any], path: str, depth: int) -> dict[str, Any]:
+    if depth > _MAX_DEPTH:
+        raise ValueError(f"{path} nests more than {_MAX_DEPTH} deep")
+    if isinstance(space, spaces.Tuple):
+        return {"tuple": [_describe(part, f"{path}[{index}]", depth + 1) for index, part in enumerate(space)]}
+    if isinstance(space, spaces.Dict):
+        if not all(isinstance(key, str) for key in space):
+            raise ValueError(f"the keys of {path} must be strings")
+        return {
+            "dict": [(key, _describe(part, f"{path}[{key!r}]", depth + 1)) for key, part in space.items()]
+        }
+    if isinstance(space, spaces.Discrete):
+        return {"discrete": {"n": int(space.n), "start": int(space.start), "dtype": str(space.dtype)}}
+    if isinstance(space, spaces.MultiBinary):
+        return {"multi_binary": {"shape": list(space.shape)}}
+    if isinstance(space, spaces.MultiDiscrete):
+        counts = {"nvec": space.nvec.ravel().tolist(), "start": space.start.ravel().tolist()}
+        return {"multi_discrete": {"shape": list(space.shape), "dtype": str(space.dtype), **counts}}
+    if isinstance(space, spaces.Box):
+        low, high = (
+            list(map(repr, bound.astype(np.float64).ravel().tolist())) for bound in (space.low, space.high)
+        )
+        return {"box": {"shape": list(space.shape), "low": low, "high": high, "dtype": str(space.dtype)}}
+    raise ValueError(
+        f"{path} is a {type(space).__name__} space, which is not supported: "
+        "use Gymnasium's Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of them"
+    )
+
+
+def rebuild(description: dict[str, Any]) -> spaces.Space[Any]:
+    ((kind, fields),) = description.items()
+    match kind:
+        case "tuple":
+            return spaces.Tuple([rebuild(part) for part in fields])
+        case "dict":
+            return spaces.Dict([(key, rebuild(part)) for key, part in fields])
+        case "discrete":
+            return spaces.Discrete(fields["n"], start=fields["start"], dtype=fields["dtype"])
+        case "multi_binary":
+            shape = fields["shape"]
+            return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
+        case "multi_discrete":
+            nvec, start = (np.reshape(fields[key], fields["shape"]) for key in ("nvec", "start"))
+            return spaces.MultiDiscrete(nvec, dtype=fields["dtype"], start=start)
+        case _:
+            low, high = (
+                _bounds(fields[key], np.dtype(fields["dtype"])).reshape(fields["shape"])
+                for key in ("low", "high")
+            )
+            return spaces.Box(low, high, dtype=fields["dtype"])
+
+
+def _bounds(texts: list[str], dtype: np.dtype[Any]) -> NDArray[Any]:
+    if dtype.kind in "iu":
+        # The largest 64-bit integers round upwards as floats.
+        return np.array([min(int(float(text)), np.iinfo(dtype).max) for text in texts], dtype)
+    return np.array([float(text) for text in texts]).astype(dtype)
+
+
+def as_doubles(value: object, path: str) -> NDArray[np.float64]:
+    try:
+        return np.array(value, np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the value{path} is not an array of numbers: {error}") from None
+
+
+def mask_bytes(mask: Any) -> bytes:
+    """One byte per discrete action, from a flat mask or one nested like the action space."""
+    if isinstance(mask, np.ndarray) and mask.dtype != object:
+        return (mask if mask.itemsize == 1 else mask != 0).tobytes()
+    parts = list(mask.values() if isinstance(mask, Mapping) else mask)
+    if parts and np.isscalar(parts[0]):
+        return np.array(parts, bool).tobytes()
+    # A continuous part has no mask.
+    return b"".join(mask_bytes(part) for part in parts if part is not None)

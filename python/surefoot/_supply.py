@@ -1,0 +1,128 @@
+"""Python environments as Rust asks for them: in this process, in workers, or for evaluation."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from surefoot import _vector
+from surefoot._group import Env, Factory, Group, Options
+from surefoot._native import SurefootError
+from surefoot._workers import Worker
+
+
+class Supply:
+    """One of: a registered environment, one function for all, a function for each, or the user's own object."""
+
+    def __init__(
+        self,
+        *,
+        registered: tuple[EnvSpec, dict[str, Any]] | None = None,
+        factories: Factory | Sequence[Factory] = (),
+        given: Any = None,
+        name: dict[str, Any] | None = None,
+    ) -> None:
+        self._registered, self._factories, self._given = registered, factories, given
+        self.name, self.renewable = name, given is None
+        self.defaults: dict[str, int] = {}
+        if given is not None:
+            self.defaults["n_envs"] = _vector.count(given) if _vector.is_vector_env(given) else 1
+        elif isinstance(factories, Sequence) and factories:
+            self.defaults["n_envs"] = len(factories)
+        self._options = Options()
+        self._max_episode_steps: int | None = None
+        self._open: list[Group | _vector.VectorGroup | Worker] = []
+
+    def configure(self, settings: dict[str, Any]) -> None:
+        self._options = Options(**{field.name: settings[field.name] for field in fields(Options)})
+        self._max_episode_steps = settings["max_episode_steps"]
+        if self.defaults.get("n_envs", settings["n_envs"]) != settings["n_envs"]:
+            raise ValueError(
+                f"n_envs is {settings['n_envs']}, but what was passed is {self.defaults['n_envs']} environment(s): "
+                "for more, pass a name, or a function or class that makes one"
+            )
+        wanting = [name for name in ("workers", "restart_crashed", "step_timeout") if settings[name]]
+        if wanting and not self.renewable:
+            raise ValueError(
+                f"{wanting[0]} needs to make environments: pass a name, or a function or class that makes one"
+            )
+
+    def _factory(self, index: int, max_episode_steps: int | None) -> Factory:
+        if self._registered:
+            spec, kwargs = self._registered
+            limit = {} if max_episode_steps is None else {"max_episode_steps": max_episode_steps}
+            # Rust checks every step, and with clearer messages than Gymnasium's checker.
+            return functools.partial(gym.make, spec, **{"disable_env_checker": True, **kwargs, **limit})
+        return self._factories[index] if isinstance(self._factories, Sequence) else self._factories
+
+    def _share(self, first: int, count: int) -> list[Factory]:
+        return [self._factory(index, self._max_episode_steps) for index in range(first, first + count)]
+
+    def _borrow(self, options: Options) -> Group | _vector.VectorGroup:
+        if _vector.is_vector_env(self._given):
+            return _vector.VectorGroup(self._given, options)
+        return Group([lambda: self._given], 0, options, borrowed=True)
+
+    def probe(self, first: int, count: int) -> Group:
+        return Group(self._share(first, count), first, self._options)
+
+    def open(self, first: int, count: int) -> Group | _vector.VectorGroup:
+        group = self.probe(first, count) if self.renewable else self._borrow(self._options)
+        self._open.append(group)
+        return group
+
+    def open_for_evaluation(self, max_episode_steps: int | None) -> Group | _vector.VectorGroup:
+        options = Options(action_masking=self._options.action_masking)
+        return (
+            Group([self._factory(0, max_episode_steps)], 0, options)
+            if self.renewable
+            else self._borrow(options)
+        )
+
+    def start_workers(
+        self, shares: list[dict[str, Any]], features: object, optional: bool
+    ) -> list[Worker] | None:
+        """A started worker per share. If they are `optional` and cannot be had, `None`."""
+        workers: list[Worker] = []
+        try:
+            for share in shares:
+                recipe = _pickled(
+                    (self._share(share["first"], share["count"]), share, self._options, features)
+                )
+                workers.append(Worker(recipe, share, self._options))
+            for worker in workers:
+                worker.result()
+        except BaseException as error:
+            for worker in workers:
+                worker.close()
+            if optional and isinstance(error, SurefootError | ValueError | OSError):
+                return None
+            raise
+        self._open += workers
+        return workers
+
+    def spec(self) -> dict[str, Any]:
+        """The spaces, from an environment that is made just for that."""
+        group = self.open_for_evaluation(None)
+        if isinstance(group, Group):
+            group.close()
+        return group.spec
+
+    def apply(self, action: Callable[[Env], Any]) -> list[Any]:
+        """The results of `action` on each training environment, wherever it lives."""
+        return [result for holder in self._open for result in holder.apply(action)]
+
+    def close_given(self) -> None:
+        if self._given is not None:
+            self._given.close()
+
+
+def _pickled(recipe: object) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(recipe))
+    except Exception as error:
+        raise ValueError(f"the environment cannot be sent to a worker ({error}): use workers=0") from error
