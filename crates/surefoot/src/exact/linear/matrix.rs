@@ -1,0 +1,77 @@
+//! A square sparse matrix, stored by rows.
+
+/// Whether a matrix acts on values, or transposed on distributions.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    Plain,
+    Transposed,
+}
+
+pub struct Matrix {
+    pub(super) offsets: Vec<u32>,
+    pub(super) columns: Vec<u32>,
+    values: Vec<f64>,
+}
+
+impl Matrix {
+    /// Adds up the (column, value) entries of each row. The diagonal is stored even where it is zero.
+    pub fn from_rows<I: Iterator<Item = (usize, f64)>>(size: usize, entries: impl Fn(usize) -> I) -> Self {
+        let mut matrix = Self { offsets: vec![0], columns: Vec::new(), values: Vec::new() };
+        let mut slots = vec![usize::MAX; size];
+        for row in 0..size {
+            let first = matrix.values.len();
+            std::iter::once((row, 0.0)).chain(entries(row)).for_each(|(column, value)| {
+                if (first..matrix.values.len()).contains(&slots[column]) {
+                    matrix.values[slots[column]] += value;
+                } else {
+                    slots[column] = matrix.values.len();
+                    matrix.columns.push(column as u32);
+                    matrix.values.push(value);
+                }
+            });
+            matrix.offsets.push(matrix.values.len() as u32);
+        }
+        matrix
+    }
+
+    pub fn size(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    pub fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
+        let span = self.offsets[row] as usize..self.offsets[row + 1] as usize;
+        self.columns[span.clone()]
+            .iter()
+            .map(|&column| column as usize)
+            .zip(self.values[span].iter().copied())
+    }
+
+    pub fn transposed(&self) -> Self {
+        let mut offsets = vec![0; self.offsets.len()];
+        self.columns.iter().for_each(|&column| offsets[column as usize + 1] += 1);
+        (1..offsets.len()).for_each(|index| offsets[index] += offsets[index - 1]);
+        let mut free = offsets.clone();
+        let (mut columns, mut values) = (vec![0; self.values.len()], vec![0.0; self.values.len()]);
+        for row in 0..self.size() {
+            for (column, value) in self.row(row) {
+                (columns[free[column] as usize], values[free[column] as usize]) = (row as u32, value);
+                free[column] += 1;
+            }
+        }
+        Self { offsets, columns, values }
+    }
+
+    /// Writes Mx or Mᵀx.
+    pub fn multiply(&self, side: Side, x: &[f64], product: &mut [f64]) {
+        if side == Side::Plain {
+            for (row, product) in product.iter_mut().enumerate() {
+                *product = self.row(row).map(|(column, value)| value * x[column]).sum();
+            }
+        } else {
+            product.fill(0.0);
+            for (row, x) in x.iter().enumerate() {
+                self.row(row).for_each(|(column, value)| product[column] += value * x);
+            }
+        }
+    }
+}
