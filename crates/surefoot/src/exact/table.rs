@@ -1,5 +1,6 @@
 //! Arithmetic on flat vectors and `[S, A]` tables.
 
+#[inline]
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     // Separate running sums let the compiler use vector instructions.
     let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
@@ -10,6 +11,7 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a_rest.iter().zip(b_rest).map(|(a, b)| a * b).chain(sums).sum()
 }
 
+#[inline]
 pub fn add_scaled(sum: &mut [f64], factor: f64, term: &[f64]) {
     sum.iter_mut().zip(term).for_each(|(sum, term)| *sum += factor * term);
 }

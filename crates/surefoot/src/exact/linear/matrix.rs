@@ -38,6 +38,7 @@ impl Matrix {
         self.offsets.len() - 1
     }
 
+    #[inline]
     pub fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
         let span = self.offsets[row] as usize..self.offsets[row + 1] as usize;
         self.columns[span.clone()]

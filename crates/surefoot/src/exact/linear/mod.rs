@@ -3,6 +3,7 @@
 //! The two methods suit opposite chains. One that mixes fast, such as a random MDP, converges in a few dozen
 //! iterations but fills in when factorised. One that mixes slowly, such as a grid, is the reverse.
 
+mod dense;
 mod iterative;
 mod lu;
 mod matrix;
