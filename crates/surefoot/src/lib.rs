@@ -19,6 +19,7 @@ pub mod settings;
 mod streams;
 mod update;
 mod watch;
+pub mod exact;
 
 pub use agent::{Agent, Batch, Resumable, UserCode, ValueFunction};
 pub use collect::Episode;
