@@ -19,12 +19,12 @@ pub fn stream(seed: u64) -> Rng {
 }
 
 /// The stream's state, for a snapshot.
-pub(crate) fn to_bytes(rng: &Rng) -> Vec<u8> {
+pub fn to_bytes(rng: &Rng) -> Vec<u8> {
     rng.state().to_vec()
 }
 
 /// The stream to go on with after a snapshot: the saved one, or a new one if there is a `seed`.
-pub(crate) fn resume(bytes: &[u8], seed: Option<u64>) -> Result<Rng, &'static str> {
+pub fn resume(bytes: &[u8], seed: Option<u64>) -> Result<Rng, &'static str> {
     match seed {
         Some(seed) => Ok(stream(seed)),
         None => bytes.try_into().map(Rng::from_seed).map_err(|_| "the snapshot holds no random stream"),

@@ -1,0 +1,48 @@
+//! The physics, written once for any robot and any [`Lanes`](lanes::Lanes).
+//!
+//! In here every angle counts counter-clockwise, every vector has the world's axes, and what belongs to a
+//! body is taken at its hinge.
+//!
+//! No lane may affect another, down to the last bit. So work is skipped only if it would add zero to every
+//! lane, and a lane that has converged computes the same answer again while it waits for the rest.
+
+mod articulated;
+mod bodies;
+mod constraint;
+mod dynamics;
+mod floor;
+mod integrator;
+mod lanes;
+mod limit;
+mod pack;
+mod pair;
+mod plane;
+mod trig;
+mod weights;
+
+use fearless_simd::Simd;
+use surefoot_simd::{SimdLevel, with_simd};
+
+use self::lanes::Vector;
+use self::pack::Pack;
+use self::weights::Weights;
+use crate::robot::Robot;
+use crate::task::Precision;
+
+/// One robot's physics, for one instruction set and number type.
+pub(crate) trait Physics: Send {
+    /// Takes `steps` integrator steps in the rows `envs` of `states`. `actions` has a row for each of `envs`.
+    fn advance(&mut self, envs: &[usize], states: &mut [f64], actions: &[f32], steps: usize);
+}
+
+pub(crate) fn compile(robot: &Robot, precision: Precision, level: SimdLevel) -> Box<dyn Physics> {
+    with_simd!(level, simd => compile_for(simd, robot, precision))
+}
+
+fn compile_for<S: Simd>(simd: S, robot: &Robot, precision: Precision) -> Box<dyn Physics> {
+    let weights = Weights::new(Vector::<S, f64>::zero(simd), robot);
+    match precision {
+        Precision::F32 => Box::new(Pack::new(Vector::<S, f32>::zero(simd), robot, &weights)),
+        Precision::F64 => Box::new(Pack::new(Vector::<S, f64>::zero(simd), robot, &weights)),
+    }
+}
