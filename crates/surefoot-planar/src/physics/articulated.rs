@@ -2,22 +2,22 @@
 //!
 //! A floor contact or a joint limit only adds to one body's inertia and load, so it costs nothing more here.
 
-use super::bodies::Bodies;
+use super::bodies::{Bodies, Branch};
 use super::lanes::Lanes;
 use super::plane::{Inertia, Load, Motion, Point, PointMass};
 use crate::robot::Robot;
 
-/// How a joint gives way when its hinge accelerates.
+/// How a joint gives way when its parent accelerates.
 #[derive(Clone, Copy)]
 struct Pivot<L> {
     /// The joint's acceleration for each unit of torque, while the parent is held.
     compliance: L,
-    /// Minus the joint's acceleration for each unit of the parent's, along the axes and in rotation.
+    /// Minus the joint's acceleration for each unit of the parent's, taken at the parent's hinge.
     linear: Point<L>,
     angular: L,
 }
 
-/// To use it: `clear`, add to `inertias` and `loads`, `factor`, and `solve` for as many loads as needed.
+/// To use it: `clear`, add to `inertias` and `loads`, and `solve`.
 pub(super) struct Articulated<L> {
     pub inertias: Vec<Inertia<L>>,
     pub loads: Vec<Load<L>>,
@@ -30,12 +30,11 @@ pub(super) struct Articulated<L> {
 impl<L: Lanes> Articulated<L> {
     pub fn new(zero: L, robot: &Robot) -> Self {
         let (count, point) = (robot.bodies.len(), Point { x: zero, z: zero });
-        let mass = PointMass { xx: zero, xz: zero, zz: zero };
         Self {
-            inertias: vec![Inertia { linear: mass, coupling: point, angular: zero, joint: zero }; count],
+            inertias: vec![Inertia::isotropic(zero); count],
             loads: vec![Load::none(zero); count],
             pivots: vec![Pivot { compliance: zero, linear: point, angular: zero }; count],
-            mobility: mass,
+            mobility: Inertia::isotropic(zero).linear,
             slide_armature: zero.constant(robot.slide_armature),
         }
     }
@@ -55,62 +54,84 @@ impl<L: Lanes> Articulated<L> {
         self.loads.fill(Load::none(self.slide_armature.constant(0.0)));
     }
 
-    /// Eliminates the joints from the leaves to the root. This uses up `inertias`.
-    #[inline(always)]
-    pub fn factor(&mut self, bodies: &Bodies<L>) {
-        let count = bodies.links.len();
-        let (inertias, pivots) = (&mut self.inertias[..count], &mut self.pivots[..count]);
-        let (frames, one) = (&bodies.frames[..count], self.slide_armature.constant(1.0));
-        for index in (0..count).rev() {
-            let Inertia { linear, coupling, angular, joint } = inertias[index];
-            let compliance = one / (angular + joint);
-            let pivot = Pivot { compliance, linear: coupling * compliance, angular: angular * compliance };
-            pivots[index] = pivot;
-            let felt = PointMass {
-                xx: (-coupling.x).mul_add(pivot.linear.x, linear.xx),
-                xz: (-coupling.x).mul_add(pivot.linear.z, linear.xz),
-                zz: (-coupling.z).mul_add(pivot.linear.z, linear.zz),
-            };
-            if index == 0 {
-                let (xx, zz) = (felt.xx + self.slide_armature, felt.zz + self.slide_armature);
-                let scale = one / xx.mul_add(zz, -felt.xz * felt.xz);
-                self.mobility = PointMass { xx: zz * scale, xz: -felt.xz * scale, zz: xx * scale };
-            } else {
-                // Rotation reaches the parent only through the joint's own inertia.
-                let (offset, coupling) = (frames[index].offset, pivot.linear * joint);
-                let parent = &mut inertias[bodies.links[index].parent];
-                let angular = pivot.angular.mul_add(joint, parent.angular);
-                parent.angular = (offset + offset).perpendicular().dot_add(coupling, angular);
-                parent.coupling = parent.coupling + coupling;
-                parent.attach(&felt, offset);
-            }
-        }
-    }
-
-    /// Writes each body's acceleration. This uses up `loads`.
+    /// Writes each body's acceleration. This uses up `inertias` and `loads`.
     #[inline(always)]
     pub fn solve(&mut self, bodies: &Bodies<L>, accelerations: &mut [Motion<L>]) {
-        let (links, count) = (&bodies.links[..], bodies.links.len());
-        let (loads, pivots, frames) =
-            (&mut self.loads[..count], &self.pivots[..count], &bodies.frames[..count]);
-        let accelerations = &mut accelerations[..count];
-        for index in (1..count).rev() {
-            let (load, pivot) = (loads[index], &pivots[index]);
-            let torque = load.torque + load.joint;
-            let parent = &mut loads[links[index].parent];
-            parent.torque = parent.torque + (-pivot.angular).mul_add(torque, load.torque);
-            parent.push((-pivot.linear).mul_add(torque, load.force), frames[index].offset);
+        let (frames, count) = (&bodies.frames[..], bodies.frames.len());
+        let (inertias, loads) = (&mut self.inertias[..count], &mut self.loads[..count]);
+        let pivots = &mut self.pivots[..count];
+        for &Branch { body, parent } in bodies.branches.iter().rev() {
+            let offset = frames[body].offset;
+            let pivot = Pivot::eliminate(inertias[body], offset, &mut inertias[parent]);
+            pivot.pass_on(loads[body], offset, &mut loads[parent]);
+            pivots[body] = pivot;
         }
+        // The root hangs on a carriage that slides and never turns.
+        let zero = self.slide_armature.constant(0.0);
+        let mut carriage = Inertia::isotropic(self.slide_armature);
+        pivots[0] = Pivot::eliminate(inertias[0], Point { x: zero, z: zero }, &mut carriage);
+        let PointMass { xx, xz, zz } = carriage.linear;
+        let scale = zero.constant(1.0) / xx.mul_add(zz, -xz * xz);
+        self.mobility = PointMass { xx: zz * scale, xz: -xz * scale, zz: xx * scale };
+        self.accelerate(bodies, accelerations);
+    }
+
+    /// Like [`solve`](Self::solve), for new `loads` on the inertias of the last solve.
+    #[inline(always)]
+    pub fn solve_again(&mut self, bodies: &Bodies<L>, accelerations: &mut [Motion<L>]) {
+        for &Branch { body, parent } in bodies.branches.iter().rev() {
+            self.pivots[body].pass_on(self.loads[body], bodies.frames[body].offset, &mut self.loads[parent]);
+        }
+        self.accelerate(bodies, accelerations);
+    }
+
+    /// The pass from the root to the leaves, once each load includes those that the body's children pass on.
+    #[inline(always)]
+    fn accelerate(&self, bodies: &Bodies<L>, accelerations: &mut [Motion<L>]) {
+        let (frames, count) = (&bodies.frames[..], bodies.frames.len());
+        let (loads, pivots, accelerations) =
+            (&self.loads[..count], &self.pivots[..count], &mut accelerations[..count]);
         let (root, torque) = (&pivots[0], loads[0].torque + loads[0].joint);
         let linear = self.mobility.times((-root.linear).mul_add(torque, loads[0].force));
         let angular = (-root.linear).dot_add(linear, torque * root.compliance);
         accelerations[0] = Motion { linear, angular, joint: angular };
-        for index in 1..count {
-            let (load, pivot, parent) = (&loads[index], &pivots[index], accelerations[links[index].parent]);
-            let linear = parent.at(frames[index].offset);
+        for &Branch { body, parent } in &bodies.branches {
+            let (load, pivot, parent) = (&loads[body], &pivots[body], accelerations[parent]);
             let held = (load.torque + load.joint) * pivot.compliance;
-            let joint = (-pivot.linear).dot_add(linear, (-pivot.angular).mul_add(parent.angular, held));
-            accelerations[index] = Motion { linear, angular: parent.angular + joint, joint };
+            let joint =
+                (-pivot.angular).mul_add(parent.angular, (-pivot.linear).dot_add(parent.linear, held));
+            accelerations[body] =
+                Motion { linear: parent.at(frames[body].offset), angular: parent.angular + joint, joint };
         }
+    }
+}
+
+impl<L: Lanes> Pivot<L> {
+    /// Adds to `parent` what it feels of an `inertia` that turns freely on a hinge at `offset`.
+    ///
+    /// The wait for each body's division is what limits the speed, so only one operation follows it.
+    #[inline(always)]
+    fn eliminate(inertia: Inertia<L>, offset: Point<L>, parent: &mut Inertia<L>) -> Self {
+        let Inertia { linear, coupling, angular, joint } = inertia;
+        let compliance = joint.constant(1.0) / (angular + joint);
+        let lever = offset.perpendicular().dot(coupling);
+        let slack = joint - lever;
+        parent.attach(&linear, offset);
+        parent.linear.xx = (-coupling.x * coupling.x).mul_add(compliance, parent.linear.xx);
+        parent.linear.xz = (-coupling.x * coupling.z).mul_add(compliance, parent.linear.xz);
+        parent.linear.zz = (-coupling.z * coupling.z).mul_add(compliance, parent.linear.zz);
+        parent.coupling = (coupling * slack).mul_add(compliance, parent.coupling);
+        parent.angular = lever.mul_add(joint + slack, angular * joint).mul_add(compliance, parent.angular);
+        Self { compliance, linear: coupling * compliance, angular: (angular + lever) * compliance }
+    }
+
+    /// Adds to `parent` the part of `load` that turning this joint does not absorb.
+    #[inline(always)]
+    fn pass_on(&self, load: Load<L>, offset: Point<L>, parent: &mut Load<L>) {
+        let torque = load.torque + load.joint;
+        parent.torque = parent.torque + load.torque;
+        parent.push(load.force, offset);
+        parent.force = (-self.linear).mul_add(torque, parent.force);
+        parent.torque = (-self.angular).mul_add(torque, parent.torque);
     }
 }

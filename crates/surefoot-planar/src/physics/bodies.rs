@@ -1,7 +1,9 @@
 //! Where the bodies are, how they move, and the forces on them apart from constraints.
 
+use std::iter::successors;
+
 use super::lanes::Lanes;
-use super::plane::{Inertia, Load, Motion, Point, PointMass};
+use super::plane::{Inertia, Load, Motion, Point};
 use super::trig::direction;
 use crate::mass::Mass;
 use crate::robot::{Robot, SLIDES};
@@ -13,10 +15,15 @@ pub(super) struct Coordinate<L> {
     pub velocity: L,
 }
 
+/// A body other than the root, and the body that it hangs on.
+#[derive(Clone, Copy)]
+pub(super) struct Branch {
+    pub body: usize,
+    pub parent: usize,
+}
+
 /// A body's constants, and its motor's torque.
 pub(super) struct Link<L> {
-    /// The root counts as its own parent.
-    pub parent: usize,
     pub motor: L,
     pub damping: L,
     stiffness: L,
@@ -53,6 +60,8 @@ struct Drag<L> {
 }
 
 pub(super) struct Bodies<L> {
+    /// Sorted by depth. The limbs then take turns, and the CPU works on one while it waits for another.
+    pub branches: Vec<Branch>,
     pub links: Vec<Link<L>>,
     pub frames: Vec<Frame<L>>,
     /// Empty if there is no fluid.
@@ -66,7 +75,6 @@ impl<L: Lanes> Bodies<L> {
     pub fn new(zero: L, robot: &Robot) -> Self {
         let masses = Mass::of_bodies(robot);
         let links = robot.bodies.iter().zip(&masses).map(|(body, mass)| Link {
-            parent: body.parent.unwrap_or(0),
             motor: zero,
             damping: zero.constant(body.joint.damping),
             stiffness: zero.constant(body.joint.stiffness),
@@ -91,7 +99,13 @@ impl<L: Lanes> Bodies<L> {
             centre: origin,
             load: Load::none(zero),
         };
+        let parents = robot.bodies.iter().map(|body| body.parent).enumerate();
+        let mut branches: Vec<_> =
+            parents.filter_map(|(body, parent)| Some(Branch { body, parent: parent? })).collect();
+        branches
+            .sort_by_key(|branch| successors(Some(branch.body), |&body| robot.bodies[body].parent).count());
         Self {
+            branches,
             links: links.collect(),
             frames: vec![frame; masses.len()],
             drags: drags.collect(),
@@ -105,34 +119,30 @@ impl<L: Lanes> Bodies<L> {
     pub fn place(&mut self, coordinates: &[Coordinate<L>]) {
         let (slides, joints) = coordinates.split_at(SLIDES);
         let (links, frames) = (&self.links[..joints.len()], &mut self.frames[..joints.len()]);
-        let zero = self.base_height.constant(0.0);
-        for (index, (link, joint)) in links.iter().zip(joints).enumerate() {
-            let (angle, spin, offset, origin, linear, field);
-            if index == 0 {
-                (angle, spin, offset) = (joint.position, joint.velocity, Point { x: zero, z: zero });
-                origin = Point { x: zero, z: slides[1].position + self.base_height };
-                linear = Point { x: slides[0].velocity, z: slides[1].velocity };
-                field = self.gravity;
-            } else {
-                let parent = &frames[link.parent];
-                let parent_spin = parent.velocity.angular;
-                (angle, spin) = (parent.angle + joint.position, parent_spin + joint.velocity);
-                offset = link.hinge.turned(parent.direction);
-                origin = parent.origin + offset;
-                linear = parent.velocity.at(offset);
-                field = offset.mul_add(parent_spin * parent_spin, parent.field);
-            }
-            let direction = direction(angle);
-            let centre = link.centre.turned(direction);
-            let force = centre.mul_add(spin * spin, field) * link.mass;
-            let driven = (-link.stiffness).mul_add(joint.position, link.motor);
-            let load = Load {
-                force,
-                torque: centre.perpendicular().dot(field) * link.mass,
-                joint: (-link.damping).mul_add(joint.velocity, driven),
-            };
-            let velocity = Motion { linear, angular: spin, joint: joint.velocity };
-            frames[index] = Frame { angle, direction, offset, origin, velocity, field, centre, load };
+        // The angles go first, so that no body's sine and cosine wait for another's.
+        frames[0].angle = joints[0].position;
+        for &Branch { body, parent } in &self.branches {
+            frames[body].angle = frames[parent].angle + joints[body].position;
+        }
+        for frame in &mut *frames {
+            frame.direction = direction(frame.angle);
+        }
+        let (root, spin) = (&mut frames[0], joints[0].velocity);
+        root.origin.z = slides[1].position + self.base_height;
+        let linear = Point { x: slides[0].velocity, z: slides[1].velocity };
+        root.velocity = Motion { linear, angular: spin, joint: spin };
+        links[0].weigh(root, joints[0], self.gravity);
+        for &Branch { body, parent } in &self.branches {
+            let Frame { direction, origin, velocity, field, .. } = frames[parent];
+            let (frame, joint) = (&mut frames[body], joints[body].velocity);
+            let offset = links[body].hinge.turned(direction);
+            (frame.offset, frame.origin) = (offset, origin + offset);
+            frame.velocity = Motion { linear: velocity.at(offset), angular: velocity.angular + joint, joint };
+            links[body].weigh(
+                frame,
+                joints[body],
+                offset.mul_add(velocity.angular * velocity.angular, field),
+            );
         }
         for (drag, frame) in self.drags.iter().zip(frames) {
             drag.apply(frame);
@@ -141,14 +151,27 @@ impl<L: Lanes> Bodies<L> {
 }
 
 impl<L: Lanes> Link<L> {
+    /// Completes a frame whose place and velocity are known.
+    #[inline(always)]
+    fn weigh(&self, frame: &mut Frame<L>, joint: Coordinate<L>, field: Point<L>) {
+        let (centre, spin) = (self.centre.turned(frame.direction), frame.velocity.angular);
+        let driven = (-self.stiffness).mul_add(joint.position, self.motor);
+        (frame.field, frame.centre) = (field, centre);
+        frame.load = Load {
+            force: centre.mul_add(spin * spin, field) * self.mass,
+            torque: centre.perpendicular().dot(field) * self.mass,
+            joint: (-self.damping).mul_add(joint.velocity, driven),
+        };
+    }
+
     /// The inertia of this body alone.
     #[inline(always)]
     pub fn inertia(&self, frame: &Frame<L>) -> Inertia<L> {
         Inertia {
-            linear: PointMass { xx: self.mass, xz: self.mass.constant(0.0), zz: self.mass },
             coupling: frame.centre.perpendicular() * self.mass,
             angular: self.inertia,
             joint: self.armature,
+            ..Inertia::isotropic(self.mass)
         }
     }
 }

@@ -7,7 +7,7 @@ use super::floor::FloorContacts;
 use super::lanes::Lanes;
 use super::limit::Limits;
 use super::pair::SelfContacts;
-use super::plane::Motion;
+use super::plane::{Load, Motion};
 use super::weights::Weights;
 use crate::robot::{Robot, SLIDES};
 
@@ -64,7 +64,6 @@ impl<L: Lanes> Dynamics<L> {
             self.system.clear(&self.bodies);
             self.limits.apply(&mut self.system);
             self.floor.apply(&mut self.system);
-            self.system.factor(&self.bodies);
             self.system.solve(&self.bodies, &mut self.accelerations);
             self.pairs.correct(&self.bodies, &mut self.system, &mut self.accelerations);
 
@@ -82,13 +81,12 @@ impl<L: Lanes> Dynamics<L> {
     #[inline(always)]
     pub fn damp_implicitly(&mut self, timestep: L) {
         self.system.clear(&self.bodies);
-        self.system.clear_loads();
         for (index, link) in self.bodies.links.iter().enumerate() {
             let added = link.damping * timestep;
             self.system.inertias[index].joint = self.system.inertias[index].joint + added;
-            self.system.loads[index].joint = added * self.accelerations[index].joint;
+            self.system.loads[index] =
+                Load { joint: added * self.accelerations[index].joint, ..Load::none(self.zero) };
         }
-        self.system.factor(&self.bodies);
         self.system.solve(&self.bodies, &mut self.damping_effect);
         for (acceleration, effect) in self.accelerations.iter_mut().zip(&self.damping_effect) {
             acceleration.add_scaled(effect, timestep.constant(-1.0));

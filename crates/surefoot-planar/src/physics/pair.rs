@@ -93,7 +93,7 @@ impl<L: Lanes> SelfContacts<L> {
             system.clear_loads();
             system.loads[first.body].push(-pair.normal, first.arm);
             system.loads[second.body].push(pair.normal, second.arm);
-            system.solve(bodies, &mut pair.response);
+            system.solve_again(bodies, &mut pair.response);
             for &other in &self.touching[..done] {
                 let residual = earlier[other].parting(&pair.response);
                 earlier[other].push_back(residual, &mut pair.response);

@@ -20,11 +20,11 @@ impl Weights {
         let mut accelerations = vec![Motion::none(zero); robot.bodies.len()];
         bodies.place(&rest);
         system.clear(&bodies);
-        system.factor(&bodies);
+        system.solve(&bodies, &mut accelerations);
         let mut response = |body: usize, load: Load<L>| {
             system.clear_loads();
             system.loads[body] = load;
-            system.solve(&bodies, &mut accelerations);
+            system.solve_again(&bodies, &mut accelerations);
             accelerations[body]
         };
         let mut weights = Self { joints: Vec::new(), bodies: Vec::new() };
