@@ -17,24 +17,33 @@ struct Pivot<L> {
     angular: L,
 }
 
+/// The inverse of the root's inertia, as the adjugate matrix and one over the determinant.
+struct Mobility<L> {
+    linear: PointMass<L>,
+    coupling: Point<L>,
+    angular: L,
+    scale: L,
+}
+
 /// To use it: `clear`, add to `inertias` and `loads`, and `solve`.
 pub(super) struct Articulated<L> {
     pub inertias: Vec<Inertia<L>>,
     pub loads: Vec<Load<L>>,
     pivots: Vec<Pivot<L>>,
-    /// The inverse of the mass that a force on the root's hinge meets.
-    mobility: PointMass<L>,
+    root: Mobility<L>,
     slide_armature: L,
 }
 
 impl<L: Lanes> Articulated<L> {
     pub fn new(zero: L, robot: &Robot) -> Self {
         let (count, point) = (robot.bodies.len(), Point { x: zero, z: zero });
+        let linear = PointMass { xx: zero, xz: zero, zz: zero };
+        let inertia = Inertia { linear, coupling: point, angular: zero, joint: zero };
         Self {
-            inertias: vec![Inertia::isotropic(zero); count],
+            inertias: vec![inertia; count],
             loads: vec![Load::none(zero); count],
             pivots: vec![Pivot { compliance: zero, linear: point, angular: zero }; count],
-            mobility: Inertia::isotropic(zero).linear,
+            root: Mobility { linear, coupling: point, angular: zero, scale: zero },
             slide_armature: zero.constant(robot.slide_armature),
         }
     }
@@ -66,13 +75,7 @@ impl<L: Lanes> Articulated<L> {
             pivot.pass_on(loads[body], offset, &mut loads[parent]);
             pivots[body] = pivot;
         }
-        // The root hangs on a carriage that slides and never turns.
-        let zero = self.slide_armature.constant(0.0);
-        let mut carriage = Inertia::isotropic(self.slide_armature);
-        pivots[0] = Pivot::eliminate(inertias[0], Point { x: zero, z: zero }, &mut carriage);
-        let PointMass { xx, xz, zz } = carriage.linear;
-        let scale = zero.constant(1.0) / xx.mul_add(zz, -xz * xz);
-        self.mobility = PointMass { xx: zz * scale, xz: -xz * scale, zz: xx * scale };
+        self.root = Mobility::new(inertias[0], self.slide_armature);
         self.accelerate(bodies, accelerations);
     }
 
@@ -91,10 +94,7 @@ impl<L: Lanes> Articulated<L> {
         let (frames, count) = (&bodies.frames[..], bodies.frames.len());
         let (loads, pivots, accelerations) =
             (&self.loads[..count], &self.pivots[..count], &mut accelerations[..count]);
-        let (root, torque) = (&pivots[0], loads[0].torque + loads[0].joint);
-        let linear = self.mobility.times((-root.linear).mul_add(torque, loads[0].force));
-        let angular = (-root.linear).dot_add(linear, torque * root.compliance);
-        accelerations[0] = Motion { linear, angular, joint: angular };
+        accelerations[0] = self.root.times(loads[0]);
         for &Branch { body, parent } in &bodies.branches {
             let (load, pivot, parent) = (&loads[body], &pivots[body], accelerations[parent]);
             let held = (load.torque + load.joint) * pivot.compliance;
@@ -133,5 +133,31 @@ impl<L: Lanes> Pivot<L> {
         parent.push(load.force, offset);
         parent.force = (-self.linear).mul_add(torque, parent.force);
         parent.torque = (-self.angular).mul_add(torque, parent.torque);
+    }
+}
+
+impl<L: Lanes> Mobility<L> {
+    #[inline(always)]
+    fn new(inertia: Inertia<L>, slide_armature: L) -> Self {
+        let (xx, xz, zz) =
+            (inertia.linear.xx + slide_armature, inertia.linear.xz, inertia.linear.zz + slide_armature);
+        let (Point { x, z }, turning) = (inertia.coupling, inertia.angular + inertia.joint);
+        let linear = PointMass {
+            xx: zz.mul_add(turning, -z * z),
+            xz: (-xz).mul_add(turning, x * z),
+            zz: xx.mul_add(turning, -x * x),
+        };
+        let coupling = Point { x: xz.mul_add(z, -zz * x), z: xz.mul_add(x, -xx * z) };
+        let angular = xx.mul_add(zz, -xz * xz);
+        let determinant = coupling.dot_add(inertia.coupling, angular * turning);
+        Self { linear, coupling, angular, scale: xx.constant(1.0) / determinant }
+    }
+
+    #[inline(always)]
+    fn times(&self, load: Load<L>) -> Motion<L> {
+        let torque = load.torque + load.joint;
+        let linear = self.coupling.mul_add(torque, self.linear.times(load.force)) * self.scale;
+        let angular = self.coupling.dot_add(load.force, self.angular * torque) * self.scale;
+        Motion { linear, angular, joint: angular }
     }
 }

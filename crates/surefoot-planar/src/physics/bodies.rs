@@ -3,7 +3,7 @@
 use std::iter::successors;
 
 use super::lanes::Lanes;
-use super::plane::{Inertia, Load, Motion, Point};
+use super::plane::{Inertia, Load, Motion, Point, PointMass};
 use super::trig::direction;
 use crate::mass::Mass;
 use crate::robot::{Robot, SLIDES};
@@ -168,10 +168,10 @@ impl<L: Lanes> Link<L> {
     #[inline(always)]
     pub fn inertia(&self, frame: &Frame<L>) -> Inertia<L> {
         Inertia {
+            linear: PointMass { xx: self.mass, xz: self.mass.constant(0.0), zz: self.mass },
             coupling: frame.centre.perpendicular() * self.mass,
             angular: self.inertia,
             joint: self.armature,
-            ..Inertia::isotropic(self.mass)
         }
     }
 }

@@ -80,12 +80,12 @@ impl<L: Lanes> Dynamics<L> {
     /// Turns the solution a into (M + hB)⁻¹Ma = a − (M + hB)⁻¹hBa, for the dampings B and the timestep h.
     #[inline(always)]
     pub fn damp_implicitly(&mut self, timestep: L) {
-        self.system.clear(&self.bodies);
-        for (index, link) in self.bodies.links.iter().enumerate() {
+        let own = self.bodies.links.iter().zip(&self.bodies.frames).zip(&self.accelerations);
+        let system = self.system.inertias.iter_mut().zip(&mut self.system.loads);
+        for ((inertia, load), ((link, frame), acceleration)) in system.zip(own) {
             let added = link.damping * timestep;
-            self.system.inertias[index].joint = self.system.inertias[index].joint + added;
-            self.system.loads[index] =
-                Load { joint: added * self.accelerations[index].joint, ..Load::none(self.zero) };
+            (*inertia, *load) = (link.inertia(frame), Load::none(timestep.constant(0.0)));
+            (inertia.joint, load.joint) = (inertia.joint + added, added * acceleration.joint);
         }
         self.system.solve(&self.bodies, &mut self.damping_effect);
         for (acceleration, effect) in self.accelerations.iter_mut().zip(&self.damping_effect) {

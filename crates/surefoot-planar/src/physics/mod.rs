@@ -33,10 +33,20 @@ use crate::task::Precision;
 pub(crate) trait Physics: Send {
     /// Takes `steps` integrator steps in the rows `envs` of `states`. `actions` has a row for each of `envs`.
     fn advance(&mut self, envs: &[usize], states: &mut [f64], actions: &[f32], steps: usize);
+
+    /// The number of environments that step at once.
+    fn lanes(&self) -> usize;
 }
 
 pub(crate) fn compile(robot: &Robot, precision: Precision, level: SimdLevel) -> Box<dyn Physics> {
-    with_simd!(level, simd => compile_for(simd, robot, precision))
+    let compile_at = |level: SimdLevel| with_simd!(level, simd => compile_for(simd, robot, precision));
+    let avx2 = SimdLevel::available().into_iter().find(|level| level.name() == "avx2");
+    match avx2 {
+        Some(half) if level.name() == "avx512" => {
+            Box::new(Tapered { wide: compile_at(level), half: compile_at(half), motors: robot.motors() })
+        }
+        _ => compile_at(level),
+    }
 }
 
 fn compile_for<S: Simd>(simd: S, robot: &Robot, precision: Precision) -> Box<dyn Physics> {
@@ -44,5 +54,25 @@ fn compile_for<S: Simd>(simd: S, robot: &Robot, precision: Precision) -> Box<dyn
     match precision {
         Precision::F32 => Box::new(Pack::new(Vector::<S, f32>::zero(simd), robot, &weights)),
         Precision::F64 => Box::new(Pack::new(Vector::<S, f64>::zero(simd), robot, &weights)),
+    }
+}
+
+/// AVX-512, with a last pack that is at most half full left to AVX2, which gives the same bits sooner.
+struct Tapered {
+    wide: Box<dyn Physics>,
+    half: Box<dyn Physics>,
+    motors: usize,
+}
+
+impl Physics for Tapered {
+    fn advance(&mut self, envs: &[usize], states: &mut [f64], actions: &[f32], steps: usize) {
+        let spare = envs.len() % self.lanes();
+        let split = if spare <= self.half.lanes() { envs.len() - spare } else { envs.len() };
+        self.wide.advance(&envs[..split], states, actions, steps);
+        self.half.advance(&envs[split..], states, &actions[split * self.motors..], steps);
+    }
+
+    fn lanes(&self) -> usize {
+        self.wide.lanes()
     }
 }

@@ -103,4 +103,8 @@ impl<L: Lanes> Physics for Pack<L> {
             },
         );
     }
+
+    fn lanes(&self) -> usize {
+        L::WIDTH
+    }
 }

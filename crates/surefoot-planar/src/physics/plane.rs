@@ -157,14 +157,6 @@ pub(super) struct Inertia<L> {
 }
 
 impl<L: Lanes> Inertia<L> {
-    /// An ordinary mass at the hinge itself.
-    #[inline(always)]
-    pub fn isotropic(mass: L) -> Self {
-        let zero = mass.constant(0.0);
-        let linear = PointMass { xx: mass, xz: zero, zz: mass };
-        Self { linear, coupling: Point { x: zero, z: zero }, angular: zero, joint: zero }
-    }
-
     /// Fixes `mass` to the body at `arm` from its hinge.
     #[inline(always)]
     pub fn attach(&mut self, mass: &PointMass<L>, arm: Point<L>) {
