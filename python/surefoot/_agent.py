@@ -152,7 +152,7 @@ class Agent(Acting):
             self._config = self._agent.status()[1]
             while self._agent.advance():
                 self._catch_up()
-                verdict = callback(dict(self._history[-1])) if callback else None
+                verdict: object = callback(dict(self._history[-1])) if callback else None
                 if verdict is False or verdict is np.False_:
                     break
         return self
@@ -165,9 +165,7 @@ class Agent(Acting):
         if showed_bar:
             print(file=sys.stderr)
         if kind and not issubclass(kind, Exception) and (out := self._config["out"]):
-            print(
-                f"Saved at {self.num_timesteps:,} steps. To go on: surefoot.resume({out!r})", file=sys.stderr
-            )
+            print(f"Saved at {self.num_timesteps:,} steps. To go on: surefoot.resume({out!r})", file=sys.stderr)
 
     def collect(self) -> Batch:
         """Collects and estimates one iteration's batch. Nothing is learned or counted until `update`."""
@@ -180,9 +178,7 @@ class Agent(Acting):
             raise TypeError(f"batch must be what collect returns, not {type(batch).__name__}")
         advantages = np.array(batch.advantages, np.float32)
         if advantages.shape != batch.log_probs.shape:
-            raise ValueError(
-                f"advantages must keep the shape {batch.log_probs.shape}, not {advantages.shape}"
-            )
+            raise ValueError(f"advantages must keep the shape {batch.log_probs.shape}, not {advantages.shape}")
         try:
             self._agent.update(batch._handle, advantages.ravel())
         finally:
@@ -199,9 +195,7 @@ class Agent(Acting):
     def _critic(self) -> _native.ValueFunction:
         critic: _native.ValueFunction | None = self._ask("value_function")
         if critic is None:
-            raise _native.SurefootError(
-                "this agent has no critic: neither its target nor its baseline needs one"
-            )
+            raise _native.SurefootError("this agent has no critic: neither its target nor its baseline needs one")
         return critic
 
     def value(self, observation: Any) -> Any:

@@ -56,9 +56,7 @@ class PolicyGradient(Agent):
     """Any mix of `sampling=`, `target=`, `baseline=` and `update=`."""
 
 
-CLASSES = {
-    kind.algorithm: kind for kind in (REINFORCE, ActorCritic, A2C, A3C, NPG, TRPO, PPO, PolicyGradient)
-}
+CLASSES = {kind.algorithm: kind for kind in (REINFORCE, ActorCritic, A2C, A3C, NPG, TRPO, PPO, PolicyGradient)}
 
 
 def resume(

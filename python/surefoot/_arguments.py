@@ -15,7 +15,7 @@ def whole(name: str, value: object, least: int = 0) -> int:
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if not least <= float(value) < 2**63 or value % 1:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return math.floor(value)
+    return int(math.floor(value))  # noqa: RUF046 (a NumPy number may floor to its own type)
 
 
 def plain(name: str, value: object) -> Any:

@@ -1,4 +1,4 @@
-"""Scoring a policy."""
+"""Scoring a policy, and measuring the estimators."""
 
 import warnings
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefoot._arguments import whole
+from surefoot._mdp import Analysis, FiniteMDP
 from surefoot._policy import Acting
 from surefoot._sources import EnvLike, open_source
 
@@ -57,3 +58,10 @@ def evaluate(
         np.array(result["lengths"]),
         result["cut_short"],
     )
+
+
+def analyze(mdp: FiniteMDP | str, *, steps: float | None = None, seed: int = 0) -> Analysis:
+    """`FiniteMDP.analyze` at the uniform policy. `mdp` may be a built-in name, a TOML file or a toy-text id."""
+    if isinstance(mdp, str):
+        mdp = object.__new__(FiniteMDP)._adopt(open_source(mdp, None).native.finite_mdp())
+    return mdp.analyze(steps=steps, seed=seed)

@@ -40,9 +40,7 @@ def episode_info(info: Mapping[str, Any], keys: Sequence[str]) -> list[tuple[str
                 numbers.append((key, float(np.asarray(info[key]).item())))
             except (TypeError, ValueError):
                 if key in keys:
-                    raise SurefootError(
-                        f"info[{key!r}] is {info[key]!r}, and only a number can be logged"
-                    ) from None
+                    raise SurefootError(f"info[{key!r}] is {info[key]!r}, and only a number can be logged") from None
     return [(key, number) for key, number in numbers if math.isfinite(number)]
 
 
@@ -56,9 +54,7 @@ class Group:
 
     lockstep = False
 
-    def __init__(
-        self, factories: Sequence[Factory], first: int, options: Options, borrowed: bool = False
-    ) -> None:
+    def __init__(self, factories: Sequence[Factory], first: int, options: Options, borrowed: bool = False) -> None:
         self._factories, self._first, self._options, self._borrowed = factories, first, options, borrowed
         self.action_masking = options.action_masking
         self.envs: list[Env] = []
@@ -88,9 +84,7 @@ class Group:
 
     def _add(self, env: Env) -> None:
         if any(env.unwrapped is other.unwrapped for other in self.envs):
-            raise ValueError(
-                "the function returns the same environment object each time: it must make a new one"
-            )
+            raise ValueError("the function returns the same environment object each time: it must make a new one")
         self.envs.append(env)
         for name in ("observation_space", "action_space"):
             if not hasattr(env, name):
@@ -130,15 +124,11 @@ class Group:
             self.envs[index].close()
         self.envs[index] = self._make(index)
         # A new seed, or it would walk into the same crash.
-        observation, info, restarts = self.reset(
-            index, int(np.random.default_rng(self._seeds[index]).integers(2**31))
-        )
+        observation, info, restarts = self.reset(index, int(np.random.default_rng(self._seeds[index]).integers(2**31)))
         return observation, info, restarts + 1
 
     def misbehaviour(self, index: int, method: str, error: Exception) -> SurefootError:
-        problem = SurefootError(
-            f"environment {self._first + index}: the result of {method} is wrong: {error}"
-        )
+        problem = SurefootError(f"environment {self._first + index}: the result of {method} is wrong: {error}")
         problem.__cause__ = error
         return problem
 

@@ -16,8 +16,7 @@ def _exit(number: int, _frame: FrameType | None) -> NoReturn:
 def stop_on_sigterm() -> Iterator[None]:
     """Lets SIGTERM unwind like Ctrl-C, unless the program has its own plans for it."""
     is_ours = (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
     )
     if is_ours:
         signal.signal(signal.SIGTERM, _exit)

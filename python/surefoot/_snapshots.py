@@ -47,12 +47,7 @@ def _has_protocol(layer: object) -> bool:
 
 
 def _families(layer: object) -> list[str]:
-    return [
-        family
-        for family in _KNOWN_FAMILIES
-        for kind in type(layer).__mro__
-        if kind.__module__.startswith(family)
-    ]
+    return [family for family in _KNOWN_FAMILIES for kind in type(layer).__mro__ if kind.__module__.startswith(family)]
 
 
 def _is_helper(value: object) -> bool:
@@ -75,9 +70,7 @@ def _set_attributes(owner: object, attributes: dict[str, Any], decode: Decoder) 
         current = vars(owner).get(name)
         if _is_helper(current):
             _set_attributes(current, data, decode)
-        elif isinstance(value := decode(data), np.random.Generator) and isinstance(
-            current, np.random.Generator
-        ):
+        elif isinstance(value := decode(data), np.random.Generator) and isinstance(current, np.random.Generator):
             # In place, because others may hold the same generator.
             current.bit_generator.state = value.bit_generator.state
         elif not callable(getattr(owner, name, None)):
@@ -95,9 +88,7 @@ def _take_layer(layer: Any) -> dict[str, Any]:
             raise NoSnapshotError(f"in what {type(layer).__name__}.snapshot() returns, {error}") from None
     families = _families(layer)
     if not families and not isinstance(layer, gym.Wrapper):
-        raise NoSnapshotError(
-            f"{type(layer).__name__} has no methods snapshot(self) and restore(self, state)"
-        )
+        raise NoSnapshotError(f"{type(layer).__name__} has no methods snapshot(self) and restore(self, state)")
     state: dict[str, Any] = {"attributes": _attributes(layer)}
     if "gymnasium.envs.mujoco" in families:
         import mujoco

@@ -1,7 +1,6 @@
 """What users may pass as an environment."""
 
 import functools
-import importlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,17 +9,28 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 from gymnasium.envs import registration
 
-from surefoot import _native
-from surefoot._supply import Supply
+from surefoot import _native, _registration
+from surefoot._arguments import plain
+from surefoot._mdp import FiniteMDP
+from surefoot._supply import Supply, find_spec
 from surefoot._vector import is_vector_env
 
 EnvLike: TypeAlias = (
     str
+    | FiniteMDP
     | gym.Env[Any, Any]
     | gym.vector.VectorEnv[Any, Any, Any]
     | Callable[..., gym.Env[Any, Any]]
     | Sequence[Callable[..., gym.Env[Any, Any]]]
 )
+
+_CLASSIC_CONTROL = {
+    "Acrobot-v1": "gymnasium.envs.classic_control.acrobot:AcrobotEnv",
+    "CartPole-v1": "gymnasium.envs.classic_control.cartpole:CartPoleEnv",
+    "MountainCar-v0": "gymnasium.envs.classic_control.mountain_car:MountainCarEnv",
+    "MountainCarContinuous-v0": "gymnasium.envs.classic_control.continuous_mountain_car:Continuous_MountainCarEnv",
+    "Pendulum-v1": "gymnasium.envs.classic_control.pendulum:PendulumEnv",
+}
 
 
 @dataclass(frozen=True)
@@ -37,17 +47,17 @@ def open_source(env: EnvLike, kwargs: dict[str, Any] | None) -> Source:
     kwargs = dict(kwargs or {})
     if isinstance(env, str):
         return _named(env, kwargs)
-    if isinstance(env, gym.Env) or is_vector_env(env):
+    if isinstance(env, FiniteMDP | gym.Env) or is_vector_env(env):
         if kwargs:
             raise ValueError("env_kwargs are for making an environment, and this one is made already")
-        return _python(Supply(given=env))
+        return Source(env._native.source()) if isinstance(env, FiniteMDP) else _python(Supply(given=env))
     if callable(env):
         return _python(Supply(factories=functools.partial(env, **kwargs)))
-    if isinstance(env, Sequence) and env and all(callable(make) for make in env):
+    if isinstance(env, list | tuple) and env and all(callable(make) for make in env):
         return _python(Supply(factories=[functools.partial(make, **kwargs) for make in env]))
     raise TypeError(
         "env must be a name, a function or class that makes a gymnasium.Env, a list of such functions, "
-        f"a gymnasium.Env or a gymnasium.vector.VectorEnv, not {env!r}"
+        f"a gymnasium.Env, a gymnasium.vector.VectorEnv or a FiniteMDP, not {env!r}"
     )
 
 
@@ -56,37 +66,22 @@ def _python(supply: Supply) -> Source:
 
 
 def _named(name: str, kwargs: dict[str, Any]) -> Source:
-    if name in _native.builtin_names():
-        builtin = functools.partial(_native.Source.builtin, name)
-        if name not in gym.registry or (not kwargs and _is_original(gym.registry[name], builtin({}))):
-            return Source(builtin(kwargs))
+    spec = gym.registry.get(name)
+    if _native.is_native(name) and (spec is None or _is_original(spec, kwargs)):
+        return Source(_native.Source.builtin(name, {key: plain(key, value) for key, value in kwargs.items()}))
     try:
         recordable = json.loads(json.dumps(kwargs, allow_nan=False))
     except (TypeError, ValueError):
         # Without its options, the name would stand for another task.
-        return _python(Supply(registered=(_find(name), kwargs)))
-    return _python(Supply(registered=(_find(name), kwargs), name={"name": name, "kwargs": recordable}))
+        return _python(Supply(registered=(find_spec(name), kwargs)))
+    return _python(Supply(registered=(find_spec(name), kwargs), name={"name": name, "kwargs": recordable}))
 
 
-def _is_original(spec: registration.EnvSpec, builtin: _native.Source) -> bool:
-    """Whether the id still means Gymnasium's own task, which the built-in version copies."""
-    module, _, kind = str(spec.entry_point).partition(":")
-    words = sorted(kind.removesuffix("Env").replace("_", "").lower())
-    return (
-        module.startswith("gymnasium.envs.classic_control.")
-        and words == sorted(spec.name.lower())
-        and spec.max_episode_steps == _native.Builtin(builtin, 1).spec["max_episode_steps"]
-        and not (spec.kwargs or spec.additional_wrappers)
-    )
-
-
-def _find(name: str) -> registration.EnvSpec:
-    module, _, env_id = name.rpartition(":")
-    try:
-        if module:
-            importlib.import_module(module)
-        namespace, base, version = registration.parse_env_id(env_id)
-        latest = registration.find_highest_version(namespace, base) if version is None else version
-        return gym.spec(registration.get_env_id(namespace, base, latest))
-    except (ImportError, gym.error.Error) as error:
-        raise ValueError(f"there is no environment {name!r}: {error}") from error
+def _is_original(spec: registration.EnvSpec, kwargs: dict[str, Any]) -> bool:
+    """Whether the id still means the task that the built-in version is, or copies."""
+    if spec.entry_point == _registration.ENTRY_POINT:
+        is_same_task = spec.kwargs == {"name": spec.id}
+    else:
+        is_same_task = spec.entry_point == _CLASSIC_CONTROL.get(spec.id) and not (spec.kwargs or kwargs)
+    limit = _native.Builtin(_native.Source.builtin(spec.id, {}), 1).spec["max_episode_steps"]
+    return is_same_task and spec.max_episode_steps == limit and not spec.additional_wrappers

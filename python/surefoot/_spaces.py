@@ -26,9 +26,7 @@ def _describe(space: spaces.Space[Any], path: str, depth: int) -> dict[str, Any]
     if isinstance(space, spaces.Dict):
         if not all(isinstance(key, str) for key in space):
             raise ValueError(f"the keys of {path} must be strings")
-        return {
-            "dict": [(key, _describe(part, f"{path}[{key!r}]", depth + 1)) for key, part in space.items()]
-        }
+        return {"dict": [(key, _describe(part, f"{path}[{key!r}]", depth + 1)) for key, part in space.items()]}
     if isinstance(space, spaces.Discrete):
         return {"discrete": {"n": int(space.n), "start": int(space.start), "dtype": str(space.dtype)}}
     if isinstance(space, spaces.MultiBinary):
@@ -37,9 +35,7 @@ def _describe(space: spaces.Space[Any], path: str, depth: int) -> dict[str, Any]
         counts = {"nvec": space.nvec.ravel().tolist(), "start": space.start.ravel().tolist()}
         return {"multi_discrete": {"shape": list(space.shape), "dtype": str(space.dtype), **counts}}
     if isinstance(space, spaces.Box):
-        low, high = (
-            list(map(repr, bound.astype(np.float64).ravel().tolist())) for bound in (space.low, space.high)
-        )
+        low, high = (list(map(repr, bound.astype(np.float64).ravel().tolist())) for bound in (space.low, space.high))
         return {"box": {"shape": list(space.shape), "low": low, "high": high, "dtype": str(space.dtype)}}
     raise ValueError(
         f"{path} is a {type(space).__name__} space, which is not supported: "
@@ -64,8 +60,7 @@ def rebuild(description: dict[str, Any]) -> spaces.Space[Any]:
             return spaces.MultiDiscrete(nvec, dtype=fields["dtype"], start=start)
         case _:
             low, high = (
-                _bounds(fields[key], np.dtype(fields["dtype"])).reshape(fields["shape"])
-                for key in ("low", "high")
+                _bounds(fields[key], np.dtype(fields["dtype"])).reshape(fields["shape"]) for key in ("low", "high")
             )
             return spaces.Box(low, high, dtype=fields["dtype"])
 

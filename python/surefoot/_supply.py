@@ -1,15 +1,18 @@
 """Python environments as Rust asks for them: in this process, in workers, or for evaluation."""
 
+import contextlib
 import functools
+import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
 
 import cloudpickle
 import gymnasium as gym
+from gymnasium.envs import registration
 from gymnasium.envs.registration import EnvSpec
 
-from surefoot import _vector
+from surefoot import _native, _tables, _vector
 from surefoot._group import Env, Factory, Group, Options
 from surefoot._native import SurefootError
 from surefoot._workers import Worker
@@ -77,22 +80,14 @@ class Supply:
 
     def open_for_evaluation(self, max_episode_steps: int | None) -> Group | _vector.VectorGroup:
         options = Options(action_masking=self._options.action_masking)
-        return (
-            Group([self._factory(0, max_episode_steps)], 0, options)
-            if self.renewable
-            else self._borrow(options)
-        )
+        return Group([self._factory(0, max_episode_steps)], 0, options) if self.renewable else self._borrow(options)
 
-    def start_workers(
-        self, shares: list[dict[str, Any]], features: object, optional: bool
-    ) -> list[Worker] | None:
+    def start_workers(self, shares: list[dict[str, Any]], features: object, optional: bool) -> list[Worker] | None:
         """A started worker per share. If they are `optional` and cannot be had, `None`."""
         workers: list[Worker] = []
         try:
             for share in shares:
-                recipe = _pickled(
-                    (self._share(share["first"], share["count"]), share, self._options, features)
-                )
+                recipe = _pickled((self._share(share["first"], share["count"]), share, self._options, features))
                 workers.append(Worker(recipe, share, self._options))
             for worker in workers:
                 worker.result()
@@ -112,6 +107,10 @@ class Supply:
             group.close()
         return group.spec
 
+    def finite_mdp(self) -> _native.Mdp:
+        with contextlib.closing(self.probe(0, 1)) as group:
+            return _tables.from_toy_text(group.envs[0], 0.99, None)
+
     def apply(self, action: Callable[[Env], Any]) -> list[Any]:
         """The results of `action` on each training environment, wherever it lives."""
         return [result for holder in self._open for result in holder.apply(action)]
@@ -126,3 +125,15 @@ def _pickled(recipe: object) -> bytes:
         return bytes(cloudpickle.dumps(recipe))
     except Exception as error:
         raise ValueError(f"the environment cannot be sent to a worker ({error}): use workers=0") from error
+
+
+def find_spec(name: str) -> EnvSpec:
+    module, _, env_id = name.rpartition(":")
+    try:
+        if module:
+            importlib.import_module(module)
+        namespace, base, version = registration.parse_env_id(env_id)
+        latest = registration.find_highest_version(namespace, base) if version is None else version
+        return gym.spec(registration.get_env_id(namespace, base, latest))
+    except (ImportError, gym.error.Error) as error:
+        raise ValueError(f"there is no environment {name!r}: {error}") from error

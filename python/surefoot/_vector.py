@@ -42,8 +42,7 @@ class VectorGroup:
         self._env, self._options = env, options
         self._is_pool = hasattr(getattr(env, "unwrapped", env), "all_env_ids")
         singles = (
-            getattr(env, f"single_{name}", None) or getattr(env, name)
-            for name in ("observation_space", "action_space")
+            getattr(env, f"single_{name}", None) or getattr(env, name) for name in ("observation_space", "action_space")
         )
         self.spec = describe_both(*singles)
         # Gymnasium's vector environments may share one metadata dictionary, so the attribute is the safer source.
@@ -81,18 +80,13 @@ class VectorGroup:
         if self._ended[indices].all():
             return None
         if not hasattr(getattr(self._env, "unwrapped", None), "call"):
-            raise SurefootError(
-                "this vector environment cannot end one episode early: set the time limit in it, not with max_episode_steps"
-            )
+            raise SurefootError("this vector environment cannot end one episode early: give it a time limit of its own")
         return self._reset_some(np.isin(np.arange(len(self)), indices))
 
     def _reset_some(self, chosen: NDArray[np.bool_]) -> Any:
         earlier = [_entry(self._infos, "action_mask", index) for index in range(len(self))]
         observations, infos = self._call(self._env.reset, options={"reset_mask": chosen})
-        masks = [
-            _entry(infos, "action_mask", index) if chosen[index] else mask
-            for index, mask in enumerate(earlier)
-        ]
+        masks = [_entry(infos, "action_mask", index) if chosen[index] else mask for index, mask in enumerate(earlier)]
         self._infos = {"action_mask": masks} if any(mask is not None for mask in masks) else {}
         return observations
 
@@ -133,9 +127,7 @@ class VectorGroup:
 
     def episode_info(self, index: int) -> list[tuple[str, float]]:
         keys = self._options.info_keys
-        return episode_info(
-            {key: _entry(self._final_infos, key, index) for key in ("is_success", *keys)}, keys
-        )
+        return episode_info({key: _entry(self._final_infos, key, index) for key in ("is_success", *keys)}, keys)
 
     def apply(self, _action: Callable[[Any], Any]) -> list[Any]:
         raise SurefootError("the vector environment is your own object: use its call, get_attr and set_attr")

@@ -66,9 +66,7 @@ class _Server:
                 is_ours = type(error) is _native.SurefootError or (
                     kind == "start" and type(error) in (ValueError, TypeError)
                 )
-                self._send(
-                    number, "error", type(error)(str(error)) if is_ours else failure("a worker", error)
-                )
+                self._send(number, "error", type(error)(str(error)) if is_ours else failure("a worker", error))
         if self._group:
             self._group.close()
 

@@ -1,5 +1,6 @@
 //! The `surefoot` command. The cargo binary and the Python entry point both run this one implementation.
 
+mod analyze;
 mod arguments;
 mod eval;
 mod list;
@@ -25,7 +26,8 @@ const EXAMPLES: &str = "\
 Examples:
   surefoot train trpo CartPole-v1
   surefoot train ppo Pendulum-v1 --steps 1M --gamma 0.95 --out runs/swing
-  surefoot eval runs/swing";
+  surefoot eval runs/swing
+  surefoot analyze mdp/OffsetChain";
 
 /// Fast policy-gradient reinforcement learning
 #[derive(Parser)]
@@ -46,6 +48,8 @@ enum Command {
     Resume(train::Resume),
     /// Score a policy on whole episodes
     Eval(eval::Eval),
+    /// Measure each gradient estimator against the exact gradient of a finite MDP
+    Analyze(analyze::Analyze),
     /// List the algorithms, the built-in environments or the settings
     List(list::List),
 }
@@ -64,6 +68,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>, host: Host) -> u8 {
         Command::Train(train) => train.run(host),
         Command::Resume(resume) => resume.run(host),
         Command::Eval(eval) => eval.run(host),
+        Command::Analyze(analyze) => analyze.run(host),
         Command::List(list) => Ok(list.run()),
     };
     match outcome.and_then(|output| output.print(cli.json)) {

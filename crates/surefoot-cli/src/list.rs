@@ -33,7 +33,7 @@ impl List {
                 Topic::Environments => (
                     "environments",
                     "Built-in environments (the Python package also runs any Gymnasium id)",
-                    Environment::builtins().map(|builtin| (builtin.name, builtin.summary)).collect(),
+                    Environment::builtins().collect(),
                 ),
                 Topic::Settings => {
                     ("settings", "", SETTINGS.iter().map(|setting| (setting.name, setting.help)).collect())

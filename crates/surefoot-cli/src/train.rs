@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
@@ -14,7 +14,7 @@ use surefoot::{Agent, Algorithm, EnvName, Error, Result, Resumable, UserCode};
 
 use crate::Host;
 use crate::arguments::{EnvKwargs, count};
-use crate::output::{Output, quoted, tell};
+use crate::output::{Output, new_folder, quoted, tell};
 use crate::settings::SettingFlags;
 
 const DEFAULT_STEPS: u64 = 500_000;
@@ -55,29 +55,13 @@ impl Train {
         let env = (host.environment)(&name)?;
         config.settings.extend(self.settings.0);
         let mut settings = env.settings(algorithm, &config.settings)?;
-        let unnamed = settings.out.is_none().then(|| new_folder(algorithm, &name.name)).transpose()?;
+        let unnamed = settings.out.is_none().then(|| new_folder(algorithm.name(), &name.name)).transpose()?;
         settings.out = settings.out.or(unnamed.clone());
         let agent = Agent::with_code(env, settings, UserCode::default(), host.watch).inspect_err(|_| {
             // It was made a moment ago, and holds no run.
             let _ = unnamed.as_ref().map(std::fs::remove_dir_all);
         })?;
         learn(agent, self.steps.or(config.steps).unwrap_or(DEFAULT_STEPS), host)
-    }
-}
-
-/// Makes `runs/ALGORITHM-ENV-N` for the first N that is free.
-fn new_folder(algorithm: Algorithm, env: &str) -> Result<PathBuf> {
-    let env = env.replace(|letter: char| !letter.is_alphanumeric() && letter != '_', "-");
-    let runs = Path::new("runs");
-    std::fs::create_dir_all(runs).map_err(|source| Error::Io { path: runs.into(), source })?;
-    let mut number = 1;
-    loop {
-        let path = runs.join(format!("{}-{env}-{number}", algorithm.name()));
-        match std::fs::create_dir(&path) {
-            Ok(()) => return Ok(path),
-            Err(source) if source.kind() == std::io::ErrorKind::AlreadyExists => number += 1,
-            Err(source) => return Err(Error::Io { path, source }),
-        }
     }
 }
 

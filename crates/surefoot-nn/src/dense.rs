@@ -20,7 +20,7 @@ pub(crate) struct Dense {
     /// A narrow layer stores a row of weights per output; any other stores a row per input.
     narrow: bool,
     weights: Range<usize>,
-    bias: Range<usize>,
+    pub bias: Range<usize>,
     level: SimdLevel,
 }
 

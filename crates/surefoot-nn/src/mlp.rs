@@ -61,7 +61,11 @@ impl Mlp {
     pub fn initialize(&mut self, last_gain: f32, constants: f32, rng: &mut impl Rng) {
         let mut values = Vec::new();
         for (index, layer) in self.layers.iter().enumerate() {
-            let gain = if index + 1 == self.layers.len() { last_gain } else { std::f32::consts::SQRT_2 };
+            let gain = if index + 1 == self.layers.len() {
+                last_gain
+            } else {
+                std::env::var("X_HGAIN").map_or(std::f32::consts::SQRT_2, |v| v.parse().unwrap())
+            };
             values.extend(orthogonal(layer.outputs, layer.inputs, gain, rng));
             values.resize(values.len() + layer.outputs, 0.0);
         }
@@ -194,9 +198,13 @@ impl Model for Mlp {
         self.pack_outputs(dx, direction, outputs);
     }
 
-    fn scale_outputs(&mut self, factor: f32) {
-        let start = self.last().span().start;
-        self.edit(&mut |parameters| vector::scale(&mut parameters[start..], factor));
+    fn rescale_outputs(&mut self, factor: f32, shift: f32) -> bool {
+        let last = self.last().clone();
+        self.edit(&mut |parameters| {
+            vector::scale(&mut parameters[last.span()], factor);
+            parameters[last.bias.start..][..last.outputs].iter_mut().for_each(|bias| *bias += shift);
+        });
+        true
     }
 
     fn duplicate(&self) -> Box<dyn Model> {

@@ -97,8 +97,12 @@ pub trait Model: Send + Sync {
     /// Writes J·`direction` to `outputs`, for the rows on `tape`.
     fn tangent(&self, tape: &Tape, workspace: &mut Workspace, direction: &[f32], outputs: &mut [f32]);
 
-    /// Changes the parameters so that every output is `factor` times what it was.
-    fn scale_outputs(&mut self, factor: f32);
+    /// Changes the parameters so that each computed output y becomes `factor`·y + `shift`.
+    ///
+    /// A model with no constant term cannot, and returns false.
+    fn rescale_outputs(&mut self, _factor: f32, _shift: f32) -> bool {
+        false
+    }
 
     /// An independent copy.
     fn duplicate(&self) -> Box<dyn Model>;

@@ -86,6 +86,11 @@ pub struct Passes<Scratch = ()> {
 }
 
 impl Passes {
+    /// Whether a batch of `rows` is too small to be shared among threads.
+    pub fn is_serial(rows: usize) -> bool {
+        rows < 2 * SHARD_ROWS
+    }
+
     /// Writes the outputs for every row of `inputs`.
     pub fn outputs(team: &mut Team, model: &dyn Model, inputs: &[f32], outputs: &mut [f32]) {
         let width = model.outputs();

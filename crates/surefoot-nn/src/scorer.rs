@@ -60,10 +60,6 @@ impl Model for Scorer {
         score(tape, direction, outputs);
     }
 
-    fn scale_outputs(&mut self, factor: f32) {
-        vector::scale(&mut self.weights, factor);
-    }
-
     fn duplicate(&self) -> Box<dyn Model> {
         Box::new(self.clone())
     }

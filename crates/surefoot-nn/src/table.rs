@@ -1,7 +1,6 @@
 //! A linear model of sparse binary features: a lookup table, or a sum of several lookups.
 
 use crate::buffer::Buffer;
-use crate::kernel::vector;
 use crate::model::{Model, Tape, TensorLayout, Workspace};
 
 /// Each input is the index of a row of the table. The outputs are the sum of those rows, then the constants.
@@ -79,8 +78,12 @@ impl Model for Table {
         self.look_up(tape, direction, outputs);
     }
 
-    fn scale_outputs(&mut self, factor: f32) {
-        vector::scale(&mut self.parameters, factor);
+    fn rescale_outputs(&mut self, factor: f32, shift: f32) -> bool {
+        let share = shift / self.lookups as f32;
+        self.parameters[..self.entries * self.width]
+            .iter_mut()
+            .for_each(|entry| *entry = factor * *entry + share);
+        true
     }
 
     fn duplicate(&self) -> Box<dyn Model> {

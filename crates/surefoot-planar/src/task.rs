@@ -116,8 +116,8 @@ impl Task {
         EnvSpec {
             observation_space: Space::Box {
                 shape: vec![width],
-                low: vec![f32::NEG_INFINITY; width],
-                high: vec![f32::INFINITY; width],
+                low: vec![f64::NEG_INFINITY; width],
+                high: vec![f64::INFINITY; width],
                 dtype: Dtype::Float64,
             },
             action_space: Space::symmetric(&vec![1.0; self.robot.motors()]),

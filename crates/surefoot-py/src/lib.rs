@@ -5,6 +5,7 @@ mod builtin;
 mod codec;
 mod envs;
 mod errors;
+mod mdp;
 mod policy;
 mod signals;
 mod source;
@@ -29,6 +30,7 @@ mod _native {
         agent::{Agent, Batch, RunToResume},
         builtin::Builtin,
         errors::SurefootError,
+        mdp::{Exact, Mdp},
         policy::{Policy, ValueFunction},
         source::Source,
         worker::{Runner, die_with_parent},
@@ -40,7 +42,13 @@ mod _native {
     /// The names of the built-in environments.
     #[pyfunction]
     fn builtin_names() -> Vec<&'static str> {
-        Environment::builtins().map(|builtin| builtin.name).collect()
+        Environment::builtins().map(|(name, _)| name).collect()
+    }
+
+    /// Whether `name` is a built-in environment or an MDP file.
+    #[pyfunction]
+    fn is_native(name: &str) -> bool {
+        Environment::is_native(name)
     }
 
     /// Runs the command line. `make_source(name, kwargs)` gives a `Source`.

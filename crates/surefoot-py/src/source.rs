@@ -6,11 +6,13 @@ use pyo3::prelude::*;
 use pythonize::{depythonize, pythonize};
 use surefoot::collect::{Collector, Runner, Share, seconds_per_step};
 use surefoot::env::Envs;
+use surefoot::exact::FiniteMdp;
 use surefoot::settings::Overrides;
 use surefoot::{EnvName, Environment, Error, Features, Result, Settings};
 
 use crate::envs::GymEnvs;
 use crate::errors::{from_python, to_python};
+use crate::mdp::Mdp;
 use crate::signals::Signals;
 use crate::user_code::python_function;
 use crate::vector::VectorEnvs;
@@ -29,6 +31,10 @@ impl Source {
     #[staticmethod]
     fn builtin(name: String, kwargs: &Bound<PyAny>) -> PyResult<Self> {
         Environment::named(&EnvName { name, kwargs: depythonize(kwargs)? }).map(Self).map_err(to_python)
+    }
+
+    fn finite_mdp(&self) -> PyResult<Mdp> {
+        self.0.0.finite_mdp().map(Mdp).map_err(to_python)
     }
 
     /// The environments of a `_supply.Supply`.
@@ -111,6 +117,13 @@ impl surefoot::Source for PythonSource {
 
     fn defaults(&self) -> Overrides {
         self.defaults.clone()
+    }
+
+    fn finite_mdp(&self) -> Result<FiniteMdp> {
+        Python::attach(|py| {
+            Ok(self.supply.bind(py).call_method0("finite_mdp")?.cast::<Mdp>()?.get().0.clone())
+        })
+        .map_err(from_python)
     }
 
     fn is_renewable(&self) -> bool {

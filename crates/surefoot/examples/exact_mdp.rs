@@ -14,11 +14,11 @@ fn compare(name: &str) -> surefoot::Result<()> {
     let mdp = if built_in { FiniteMdp::builtin(name, &Default::default()) } else { FiniteMdp::load(name) }?;
     println!("{:12} {:10.4}", "uniform", mdp.evaluate(&mdp.uniform_policy())?.value);
     for (name, method) in Method::ALL {
-        let run = mdp.improve(method, ITERATIONS, &ImproveOptions::default(), &|| false)?;
+        let run = mdp.improve(method, ITERATIONS, &ImproveOptions::default(), &())?;
         let promise = run.lower_bounds.last().map(|bound| format!("  (promised {bound:.4})"));
         println!("{name:12} {:10.4}{}", run.values[ITERATIONS], promise.unwrap_or_default());
     }
-    println!("{:12} {:10.4}", "optimum", mdp.solve(&|| false)?.value);
+    println!("{:12} {:10.4}", "optimum", mdp.solve(&())?.value);
     Ok(())
 }
 

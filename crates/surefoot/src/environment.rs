@@ -8,6 +8,7 @@ use surefoot_env::{Env, Envs};
 
 use crate::collect::{Collector, Runner, Share};
 use crate::error::{Error, Result, refuse, suggestion};
+use crate::exact::{self, FiniteMdp};
 use crate::policy::Features;
 use crate::settings::{Overrides, Settings};
 
@@ -31,7 +32,7 @@ impl EnvName {
                 .unwrap_or(Self { name, kwargs: Overrides::new() }));
         }
         match recorded {
-            Some(env) if !env.name.contains(':') => Ok(env),
+            Some(env) if !env.name.contains(':') || Environment::is_native(&env.name) => Ok(env),
             Some(env) => refuse!(
                 "`{}` imports a module, which a file may not ask for: pass the environment again (--env, or env= in Python)",
                 env.name
@@ -59,6 +60,9 @@ pub trait Source: Send + Sync {
     /// Makes at most `count` environments for evaluation, with the given time limit in place of their own.
     fn evaluation_envs(&self, count: usize, max_episode_steps: Option<u64>) -> Result<Box<dyn Envs>>;
 
+    /// Its transition table, if it has one.
+    fn finite_mdp(&self) -> Result<FiniteMdp>;
+
     /// Whether evaluation gets environments of its own, and not those that train.
     fn is_renewable(&self) -> bool {
         true
@@ -72,12 +76,7 @@ pub struct Environment(pub Arc<dyn Source>);
 impl Environment {
     /// Your own environment. `make` is called once per copy.
     pub fn new<E: Env>(make: impl Fn() -> E + Send + Sync + 'static) -> Self {
-        Self::from_factory(builtin::factory(make), None, Overrides::new())
-    }
-
-    /// Environments that run in this process and on any thread.
-    pub fn from_factory(factory: Factory, name: Option<EnvName>, defaults: Overrides) -> Self {
-        Self(Arc::new(Native { factory, name, defaults }))
+        builtin::factory(make).into()
     }
 
     /// The built-in environment called `name`.
@@ -85,21 +84,35 @@ impl Environment {
         Self::named(&EnvName { name: name.into(), kwargs: Overrides::new() })
     }
 
-    /// A built-in environment with options.
+    /// A built-in environment with options, or the finite MDP in a `.toml` file.
     pub fn named(env: &EnvName) -> Result<Self> {
-        let name = &env.name;
-        let Some(builtin) = Self::builtins().find(|builtin| builtin.name == name) else {
-            let hint = suggestion(name, Self::builtins().map(|builtin| builtin.name));
+        let (name, kwargs) = (&env.name, &env.kwargs);
+        let native = if let Some(builtin) = simulators().find(|builtin| builtin.name == name) {
+            let factory =
+                (builtin.open)(kwargs).map_err(|reason| Error::Invalid(format!("{name}: {reason}")))?;
+            Native { factory, name: None, mdp: None }
+        } else if let Some(builtin) = exact::builtin::find(name) {
+            Native::of_mdp(builtin.open(kwargs)?)
+        } else if !Self::is_native(name) {
+            let hint = suggestion(name, Self::builtins().map(|(name, _)| name));
             refuse!("`{name}` is not built in (other Gymnasium environments need the Python package){hint}");
+        } else if let Some(key) = kwargs.keys().next() {
+            refuse!("an MDP file takes no options, such as `{key}`");
+        } else {
+            Native::of_mdp(FiniteMdp::load(name)?)
         };
-        let factory =
-            (builtin.open)(&env.kwargs).map_err(|reason| Error::Invalid(format!("{name}: {reason}")))?;
-        Ok(Self::from_factory(factory, Some(env.clone()), Overrides::new()))
+        Ok(Self(Arc::new(Native { name: Some(env.clone()), ..native })))
     }
 
-    /// Every built-in environment.
-    pub fn builtins() -> impl Iterator<Item = &'static Builtin> {
-        builtin::ALL.iter()
+    /// Whether [`Environment::named`] is what `name` is meant for.
+    pub fn is_native(name: &str) -> bool {
+        name.ends_with(".toml") || Self::builtins().any(|(known, _)| known == name)
+    }
+
+    /// The name of every built-in environment, with a line about it.
+    pub fn builtins() -> impl Iterator<Item = (&'static str, &'static str)> {
+        let mdps = exact::builtin::ALL.iter().map(|builtin| (builtin.name, builtin.summary));
+        simulators().map(|builtin| (builtin.name, builtin.summary)).chain(mdps)
     }
 
     /// The settings of an algorithm here: `overrides`, then what the environment suggests, then the defaults.
@@ -108,10 +121,33 @@ impl Environment {
     }
 }
 
+fn simulators() -> impl Iterator<Item = &'static Builtin> {
+    builtin::ALL.iter().chain(surefoot_planar::ALL)
+}
+
+impl From<Factory> for Environment {
+    fn from(factory: Factory) -> Self {
+        Self(Arc::new(Native { factory, name: None, mdp: None }))
+    }
+}
+
+impl From<FiniteMdp> for Environment {
+    fn from(mdp: FiniteMdp) -> Self {
+        Self(Arc::new(Native::of_mdp(mdp)))
+    }
+}
+
+/// Environments that run in this process, on any thread.
 struct Native {
     factory: Factory,
     name: Option<EnvName>,
-    defaults: Overrides,
+    mdp: Option<FiniteMdp>,
+}
+
+impl Native {
+    fn of_mdp(mdp: FiniteMdp) -> Self {
+        Self { factory: mdp.factory(), name: None, mdp: Some(mdp) }
+    }
 }
 
 impl Source for Native {
@@ -120,7 +156,13 @@ impl Source for Native {
     }
 
     fn defaults(&self) -> Overrides {
-        self.defaults.clone()
+        self.mdp.iter().map(|mdp| ("gamma".into(), mdp.gamma().into())).collect()
+    }
+
+    fn finite_mdp(&self) -> Result<FiniteMdp> {
+        self.mdp
+            .clone()
+            .ok_or_else(|| Error::Invalid("this environment is no finite MDP: try mdp/OffsetChain".into()))
     }
 
     fn collectors(&self, settings: &mut Settings, _: Option<&Features>) -> Result<Vec<Collector>> {

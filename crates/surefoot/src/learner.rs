@@ -8,7 +8,7 @@ use surefoot_nn::{Optimizer, Team};
 
 use crate::collect::{Episode, Rollout};
 use crate::error::Result;
-use crate::estimate::{Critic, LinearBaseline, RunningTargets, Samples};
+use crate::estimate::{Critic, LinearBaseline, RunningTargets, Samples, Unit};
 use crate::policy::{Moments, Policy};
 use crate::settings::{Baseline, Settings};
 use crate::streams::Stream;
@@ -31,7 +31,7 @@ pub(crate) struct Ledger {
     pub normalized_at: u64,
     pub targets: RunningTargets,
     /// The unit of values and advantages, once there is one.
-    pub value_scale: Option<f32>,
+    pub unit: Option<Unit>,
     pub kl_coef: f64,
     pub evaluated_at: u64,
     pub best_return: Option<f64>,
@@ -63,7 +63,7 @@ impl Learner {
                 .then(|| policy.encoder.normalizer.as_ref().map_or_else(fresh, |n| n.moments())),
             normalized_at: 0,
             targets: RunningTargets::default(),
-            value_scale: None,
+            unit: None,
             kl_coef: settings.kl_coef,
             evaluated_at: 0,
             best_return: None,
@@ -98,18 +98,21 @@ impl Learner {
     pub fn track_targets(&mut self, settings: &Settings, samples: &Samples) {
         let ledger = &mut self.ledger;
         ledger.targets.add(&samples.targets);
-        let is_due = ledger.value_scale.is_none() || ledger.iteration.is_multiple_of(settings.round_length());
-        if let Some(size) = ledger.targets.size().filter(|_| settings.normalize_rewards && is_due) {
-            ledger.value_scale = Some(size);
-            self.critic.iter_mut().for_each(|critic| critic.rescale(size));
+        let is_due = ledger.unit.is_none() || ledger.iteration.is_multiple_of(settings.round_length());
+        if let Some(unit) = ledger.targets.unit().filter(|_| settings.normalize_rewards && is_due) {
+            ledger.unit = Some(unit);
+            self.critic.iter_mut().for_each(|critic| critic.rescale(unit));
+        }
+        if let Some(critic) = self.critic.as_mut().filter(|_| settings.normalize_rewards) {
+            critic.recentre(samples);
         }
     }
 
     /// Puts the advantages on the scale for an update.
     pub fn scale_advantages(&self, settings: &Settings, samples: &mut Samples) {
-        match self.ledger.value_scale {
+        match self.ledger.unit {
             _ if settings.normalize_advantage => samples.standardize_advantages(),
-            Some(scale) => samples.rescale_advantages(0.0, f64::from(scale).recip()),
+            Some(unit) => samples.rescale_advantages(0.0, f64::from(unit.scale).recip()),
             None => {}
         }
     }

@@ -5,12 +5,14 @@
 //! which a [`Predictor`] acts with.
 
 mod agent;
+pub mod analyze;
 mod archive;
 pub mod collect;
 mod environment;
 mod error;
 mod estimate;
 mod evaluate;
+pub mod exact;
 mod files;
 mod learner;
 mod policy;
@@ -19,7 +21,6 @@ pub mod settings;
 mod streams;
 mod update;
 mod watch;
-pub mod exact;
 
 pub use agent::{Agent, Batch, Resumable, UserCode, ValueFunction};
 pub use collect::Episode;
@@ -32,4 +33,5 @@ pub use run::Record;
 pub use settings::{Algorithm, Settings};
 pub use surefoot_env as env;
 pub use surefoot_nn::{Activation, OptimizerKind, SimdLevel};
+pub use surefoot_planar as planar;
 pub use watch::Watch;

@@ -18,7 +18,7 @@ fn dense(transitions: &[f64], rewards: &[f64], start: &[f64], gamma: f64) -> Res
 }
 
 fn optimum(mdp: Result<FiniteMdp>) -> f64 {
-    mdp.unwrap().solve(&|| false).unwrap().value
+    mdp.unwrap().solve(&()).unwrap().value
 }
 
 #[test]
@@ -84,9 +84,9 @@ fn bad_policies_and_settings_are_refused_by_name() {
     assert_refused(mdp.evaluate(&[1.0, 0.0, 1.5, -0.5, 1.0, 0.0]), "state `worn`, action `repair`");
     assert_refused(mdp.policy_gradient(&[f64::NAN; 6]), "state `new`, action `run`: the logit is NaN");
     assert_refused("trop".parse::<Method>(), "did you mean `trpo`?");
-    assert_refused(mdp.improve(Method::Cpi, usize::MAX, &Default::default(), &|| false), "`iterations`");
+    assert_refused(mdp.improve(Method::Cpi, usize::MAX, &Default::default(), &()), "`iterations`");
     let options = ImproveOptions { target_kl: -1.0, ..Default::default() };
-    assert_refused(mdp.improve(Method::Trpo, 1, &options, &|| false), "`target_kl`");
+    assert_refused(mdp.improve(Method::Trpo, 1, &options, &()), "`target_kl`");
 }
 
 #[test]

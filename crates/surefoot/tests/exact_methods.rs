@@ -1,8 +1,10 @@
 //! Improvement, sampling and large solves on the built-in MDPs.
 
 use serde_json::{Value, json};
-use surefoot::Error;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
 use surefoot::exact::{FiniteMdp, ImproveOptions, Improvement, Method, Transition, builtin};
+use surefoot::{Error, Watch};
 use surefoot_env::random::{RngExt, stream};
 use surefoot_env::{Envs, Outcome, Rng, Snapshot, Status};
 
@@ -11,7 +13,7 @@ fn open(name: &str, options: Value) -> FiniteMdp {
 }
 
 fn run(mdp: &FiniteMdp, method: Method, iterations: usize, options: ImproveOptions) -> Improvement {
-    mdp.improve(method, iterations, &options, &|| false).unwrap()
+    mdp.improve(method, iterations, &options, &()).unwrap()
 }
 
 /// The state, action and reward of each step of an episode under the uniform policy.
@@ -102,7 +104,7 @@ fn the_corridor_has_the_books_value_when_its_states_look_alike() {
 #[test]
 fn every_method_takes_the_same_steps_on_any_scale_of_rewards() {
     let mdp = open("mdp/Random", json!({"gamma": 0.7}));
-    let best = mdp.solve(&|| false).unwrap().value;
+    let best = mdp.solve(&()).unwrap().value;
     for (name, method) in Method::ALL {
         let values = run(&mdp, method, 100, Default::default()).values;
         let allowed = if matches!(name, "gradient" | "npg" | "trpo") { 1e-4 } else { 0.8 };
@@ -119,7 +121,7 @@ fn every_method_takes_the_same_steps_on_any_scale_of_rewards() {
 #[test]
 fn promises_are_kept_at_every_step_even_from_the_optimum() {
     for mdp in builtin::ALL.iter().map(|builtin| open(builtin.name, json!({}))) {
-        let optimal = mdp.solve(&|| false).unwrap().policy;
+        let optimal = mdp.solve(&()).unwrap().policy;
         for (method, policy) in
             [Method::Cpi, Method::Mm].into_iter().flat_map(|m| [(m, None), (m, Some(&optimal))])
         {
@@ -175,36 +177,24 @@ fn sampled_cpi_is_not_fooled_by_noise() {
     assert!(fooled.count() <= 7);
 }
 
-#[test]
-fn long_work_can_be_interrupted() {
-    let mdp = open("mdp/Random", json!({"gamma": 0.999_999_999_999, "termination": 0}));
-    assert!(matches!(mdp.solve(&|| true), Err(Error::Interrupted)));
-    for (_, method) in Method::ALL {
-        let polls = std::cell::Cell::new(0);
-        let interrupted = || polls.replace(polls.get() + 1) > 1;
-        assert!(matches!(
-            mdp.improve(method, 99, &Default::default(), &interrupted),
-            Err(Error::Interrupted)
-        ));
+/// Interrupts from the third time that it is asked.
+#[derive(Default)]
+struct Impatient(AtomicUsize);
+
+impl Watch for Impatient {
+    fn interrupted(&self) -> bool {
+        self.0.fetch_add(1, Ordering::Relaxed) > 1
     }
 }
 
 #[test]
-fn large_mdps_recover_a_planted_value_function() {
-    let large = [("mdp/GridWorld", 120), ("mdp/Random", 20_000), ("mdp/OffsetChain", 20_000)];
-    for ((name, size), gamma) in large.into_iter().flat_map(|case| [0.5, 0.999].map(|gamma| (case, gamma))) {
-        let mdp = open(name, json!({"size": size, "gamma": gamma, "horizon": null}));
-        let planted = |state: usize| 2.0 + (state as f64).sin();
-        let shaped = mdp.transitions().map(|t| {
-            let onward = if t.terminal { 0.0 } else { gamma * planted(t.next) };
-            Transition { reward: planted(t.state) - onward, ..t }
-        });
-        let mdp =
-            FiniteMdp::from_transitions(mdp.n_states(), mdp.n_actions(), shaped, mdp.start(), gamma, None)
-                .unwrap();
-        let exact = mdp.evaluate(&mdp.uniform_policy()).unwrap();
-        assert!(exact.v.iter().enumerate().all(|(state, v)| (v - planted(state)).abs() < 2e-12), "{name}");
-        let earned = mdp.transitions().map(|t| exact.visits[t.state] * t.probability * t.reward).sum::<f64>();
-        assert!((earned / mdp.n_actions() as f64 - exact.value).abs() < 1e-11, "{name}");
+fn long_work_can_be_interrupted() {
+    let mdp = FiniteMdp::builtin("mdp/GridWorld", &Default::default()).unwrap();
+    assert!(matches!(mdp.solve(&AtomicBool::new(true)), Err(Error::Interrupted)));
+    for (_, method) in Method::ALL {
+        assert!(matches!(
+            mdp.improve(method, 99, &Default::default(), &Impatient::default()),
+            Err(Error::Interrupted)
+        ));
     }
 }

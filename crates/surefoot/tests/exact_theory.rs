@@ -50,7 +50,7 @@ impl Case {
     /// The policy, value and promise after one step.
     fn step(&self, method: Method) -> (Vec<f64>, f64, f64) {
         let options = ImproveOptions { policy: Some(self.old.policy.clone()), ..Default::default() };
-        let run = self.mdp.improve(method, 1, &options, &|| false).unwrap();
+        let run = self.mdp.improve(method, 1, &options, &()).unwrap();
         (run.policy, run.values[1], run.lower_bounds[0])
     }
 
@@ -183,7 +183,7 @@ fn no_bound_is_violated_although_the_surrogate_overshoots() {
 #[test]
 fn no_policy_beats_the_optimum_which_satisfies_bellmans_equation() {
     for case in cases() {
-        let best = case.mdp.solve(&|| false).unwrap();
+        let best = case.mdp.solve(&()).unwrap();
         assert!(best.value >= case.value(&case.other).max(case.value(&best.policy)) - 1e-10);
         let mut v = vec![0.0; case.mdp.n_states()];
         for _ in 0..case.mdp.horizon().unwrap_or((-30.0 / case.mdp.gamma().ln()) as usize + 1) {

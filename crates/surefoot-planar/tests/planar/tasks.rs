@@ -19,7 +19,7 @@ fn spaces_are_gymnasiums() {
         for (width, exclude) in [(seen, true), (all, false)] {
             let mut rig =
                 open(name, json!({ "exclude_current_positions_from_observation": exclude })).unwrap();
-            let (low, high) = (vec![f32::NEG_INFINITY; width], vec![f32::INFINITY; width]);
+            let (low, high) = (vec![f64::NEG_INFINITY; width], vec![f64::INFINITY; width]);
             let spec = rig.0.spec();
             assert_eq!(
                 spec.observation_space,

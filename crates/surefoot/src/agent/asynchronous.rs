@@ -59,7 +59,7 @@ impl Agent {
                 let collect_seconds = start.elapsed().as_secs_f64();
                 Estimator { settings, learner: copy, user_baseline, vine: None }
                     .estimate(team, rollout, &mut rng, samples)?;
-                if copy.ledger.value_scale.is_none() && settings.normalize_rewards {
+                if copy.ledger.unit.is_none() && settings.normalize_rewards {
                     // The first gradient has to be in sensible units too.
                     let mut shared = lock();
                     shared.learner.track_targets(settings, samples);
@@ -99,8 +99,8 @@ fn catch_up(copy: &mut Learner, shared: MutexGuard<Shared>) -> bool {
     copy.policy.model.set_parameters(learner.policy.model.parameters());
     if let Some((own, critic)) = copy.critic.as_mut().zip(learner.critic.as_ref()) {
         own.model.set_parameters(critic.model.parameters());
-        own.scale = critic.scale;
+        own.unit = critic.unit;
     }
-    copy.ledger.value_scale = learner.ledger.value_scale;
+    copy.ledger.unit = learner.ledger.unit;
     learner.ledger.steps < shared.end
 }

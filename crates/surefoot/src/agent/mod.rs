@@ -4,6 +4,7 @@ mod asynchronous;
 mod batch;
 mod diagnostics;
 mod learn;
+mod probe;
 mod round;
 mod setup;
 

@@ -62,7 +62,7 @@ impl Agent {
         })
     }
 
-    fn fill_batch(&mut self, watch: &dyn Watch) -> Result<()> {
+    pub(super) fn fill_batch(&mut self, watch: &dyn Watch) -> Result<()> {
         self.refresh_normalizer();
         let (start, team) = (Instant::now(), &mut self.pool.team());
         let Batch { rollout, samples, collect_seconds, .. } = &mut self.batch;

@@ -269,7 +269,7 @@ impl Resumable {
             agent.best = Some(Policy::load_with(&best_path, agent.code.features.clone())?);
         }
         let lost_episodes =
-            agent.folder.iter().flat_map(|saving| &saving.envs).any(|state| state.episode.is_none());
+            agent.folder.iter().flat_map(|saving| &saving.envs).any(|state| state.snapshot.is_none());
         if lost_episodes && agent.steps() > 0 && agent.settings.n_episodes.is_none() {
             agent
                 .notices

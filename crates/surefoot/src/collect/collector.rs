@@ -24,6 +24,7 @@ pub(super) enum Task {
     Describe,
     Collect(Plan),
     CheckSnapshots,
+    AbandonEpisodes,
     State,
     Restore(Vec<EnvState>),
 }
@@ -35,7 +36,7 @@ pub(super) enum Answer {
     Collected(Option<Box<Rollout>>),
     SnapshotFault(Option<String>),
     State(Vec<EnvState>),
-    Restored,
+    Done,
 }
 
 impl Runner {
@@ -45,8 +46,12 @@ impl Runner {
             Task::Describe => Answer::Description(self.spec().clone(), self.tracks.len()),
             Task::Collect(plan) => self.collect(policy()?, *plan, watch).map(|()| Answer::Collected(None))?,
             Task::CheckSnapshots => Answer::SnapshotFault(self.check_snapshots(policy()?, watch)?),
+            Task::AbandonEpisodes => {
+                self.resting = None;
+                Answer::Done
+            }
             Task::State => Answer::State(self.state()?),
-            Task::Restore(states) => self.restore(states).map(|()| Answer::Restored)?,
+            Task::Restore(states) => self.restore(states).map(|()| Answer::Done)?,
         })
     }
 

@@ -79,7 +79,9 @@ impl Crew {
                 return Err(Error::damaged("a worker did not describe itself"));
             };
             if *shared.get_or_insert_with(|| spec.clone()) != spec {
-                refuse!("environment {total} has other spaces than environment 0");
+                refuse!(
+                    "environment {total} has another observation_space or action_space than environment 0"
+                );
             }
             member.envs = total..total + count;
             total += count;
@@ -120,9 +122,7 @@ impl Crew {
 
     /// Makes the next collection start new episodes.
     pub fn abandon_episodes(&mut self, watch: &dyn Watch) -> Result<()> {
-        let mut states = self.state(watch)?;
-        states.iter_mut().for_each(|state| state.episode = None);
-        self.restore(&states, watch)
+        perform(&mut self.members, &mut Team::default(), &Task::AbandonEpisodes, None, watch).map(drop)
     }
 
     /// Returns to `states`, one per environment, however the environments were split when they were taken.

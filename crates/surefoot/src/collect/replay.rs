@@ -12,9 +12,9 @@ const STEPS: usize = 64;
 impl Runner {
     /// Plays on from a snapshot twice and compares. Returns the reason if snapshots cannot be trusted.
     ///
-    /// If they can, the environments are left exactly as they were.
+    /// If they can, the next collection goes exactly as it would have gone without the check.
     pub(super) fn check_snapshots(&mut self, policy: &Policy, watch: &dyn Watch) -> Result<Option<String>> {
-        let (rngs, was_resting) = (self.rngs.clone(), self.resting.is_some());
+        let rngs = self.rngs.clone();
         let resting = self.wake(policy)?;
         let snapshots: Result<Vec<_>, _> =
             (0..resting.len()).map(|env| self.stage.envs.snapshot(env)).collect();
@@ -40,8 +40,11 @@ impl Runner {
                 })
             }
         };
-        self.rngs = rngs;
-        self.resting = (was_resting && undisturbed).then_some(resting);
+        if undisturbed {
+            self.resting = Some(resting);
+        } else {
+            self.rngs = rngs;
+        }
         self.trusts_snapshots = fault.is_none();
         Ok(fault)
     }

@@ -69,8 +69,9 @@ pub(crate) struct Plan {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct EnvState {
     rng: Rng,
-    /// The episode under way, if there is one and it can be returned to.
-    pub episode: Option<(Tally, Vec<f32>, Snapshot)>,
+    pub snapshot: Option<Snapshot>,
+    /// The episode under way, and its last observation.
+    pub episode: Option<(Tally, Vec<f32>)>,
 }
 
 /// Runs the collection loop on a share of the environments.
@@ -220,32 +221,32 @@ impl Runner {
     }
 
     pub(super) fn state(&mut self) -> Result<Vec<EnvState>> {
-        let mut states: Vec<_> =
-            self.rngs.iter().map(|rng| EnvState { rng: rng.clone(), episode: None }).collect();
-        let resting = self.resting.iter().filter(|_| self.trusts_snapshots).flatten();
-        for (env, observation) in resting.enumerate() {
-            states[env].episode = match self.stage.envs.snapshot(env) {
-                Err(reason) if reason.is::<NoSnapshot>() => None,
-                snapshot => Some((self.stage.tallies[env], observation.clone(), snapshot?)),
+        let state = |(env, rng): (usize, &Rng)| {
+            let snapshot = match self.trusts_snapshots.then(|| self.stage.envs.snapshot(env)) {
+                Some(Err(reason)) if reason.is::<NoSnapshot>() => None,
+                snapshot => snapshot.transpose()?,
             };
-        }
-        Ok(states)
+            let episode =
+                self.resting.as_ref().map(|resting| (self.stage.tallies[env], resting[env].clone()));
+            Ok(EnvState { rng: rng.clone(), snapshot, episode })
+        };
+        self.rngs.iter().enumerate().map(state).collect()
     }
 
-    /// Returns to `states`. Unless all of them have an episode under way, new episodes will start.
+    /// Returns to `states`. Episodes go on only if all have snapshots; otherwise new ones will start.
     pub(super) fn restore(&mut self, states: &[EnvState]) -> Result<()> {
         self.resting = None;
         self.rngs = states.iter().map(|state| state.rng.clone()).collect();
-        let Some(episodes) = states.iter().map(|state| state.episode.as_ref()).collect::<Option<Vec<_>>>()
-        else {
-            return Ok(());
-        };
-        for (env, (tally, _, snapshot)) in episodes.iter().enumerate() {
+        let snapshots: Option<Vec<_>> = states.iter().map(|state| state.snapshot.as_ref()).collect();
+        let Some(snapshots) = snapshots else { return Ok(()) };
+        for (env, snapshot) in snapshots.into_iter().enumerate() {
             self.stage.envs.restore(env, snapshot, None)?;
-            self.stage.tallies[env] = *tally;
         }
-        self.resting = Some(episodes.iter().map(|(_, observation, _)| observation.clone()).collect());
         self.trusts_snapshots = true;
+        if let Some(episodes) = states.iter().map(|state| state.episode.clone()).collect::<Option<Vec<_>>>() {
+            let (tallies, observations) = episodes.into_iter().unzip();
+            (self.stage.tallies, self.resting) = (tallies, Some(observations));
+        }
         Ok(())
     }
 }

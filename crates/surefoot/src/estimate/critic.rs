@@ -3,12 +3,16 @@
 use surefoot_env::{Element, Rng};
 use surefoot_nn::{Model, Optimizer, Passes, Team};
 
+use super::running::Unit;
+use super::samples::Samples;
 use crate::error::Result;
 use crate::policy::{Architecture, Distributions, Encoder, Head, MAX_PARAMETERS, Policy};
 use crate::settings::{Settings, Target};
 
 /// Samples for the mean of Q over actions that cannot be listed.
 const ACTION_SAMPLES: usize = 4;
+/// The rows whose mean error is taken at face value.
+const TRUSTED_ROWS: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Form {
@@ -20,7 +24,7 @@ pub(crate) enum Form {
     OfAction,
 }
 
-/// A model of values, in units of `scale`. It starts at exactly zero, which suits rewards of any size.
+/// A model of values, in a `unit` that follows the targets. It starts at exactly zero, which suits rewards of any size.
 #[derive(Clone)]
 pub(crate) struct Critic {
     pub form: Form,
@@ -28,7 +32,7 @@ pub(crate) struct Critic {
     encoder: Option<Encoder>,
     pub model: Box<dyn Model>,
     pub optimizer: Optimizer,
-    pub scale: f32,
+    pub unit: Unit,
 }
 
 impl Critic {
@@ -43,20 +47,42 @@ impl Critic {
             (!shares_basis && !policy.encoder.is_dense()).then(|| Encoder::dense(policy.observation_space()));
         let architecture =
             if shares_basis { policy.description.architecture.clone() } else { Architecture::mlp(settings) };
-        let head = Head { outputs, rng: Some(rng), ..Head::default() };
+        let head =
+            Head { outputs, gain: super::knob("X_CGAIN", 0.0) as f32, rng: Some(rng), ..Head::default() };
         let model = architecture.model(
             encoder.as_ref().unwrap_or(&policy.encoder),
             action_inputs,
             head,
             MAX_PARAMETERS,
         )?;
-        Ok(Self { form, encoder, model, optimizer: Optimizer::new(settings.optimizer), scale: 1.0 })
+        Ok(Self {
+            form,
+            encoder,
+            model,
+            optimizer: Optimizer::new(settings.optimizer),
+            unit: Unit::default(),
+        })
     }
 
     /// Changes the unit without changing any value (van Hasselt et al. 2016).
-    pub fn rescale(&mut self, scale: f32) {
-        self.model.scale_outputs((self.scale / scale).min(f32::MAX));
-        self.scale = scale;
+    pub fn rescale(&mut self, unit: Unit) {
+        let (factor, shift) = (self.unit.scale / unit.scale, (self.unit.origin - unit.origin) / unit.scale);
+        if factor.is_finite() && shift.is_finite() && self.model.rescale_outputs(factor, shift) {
+            self.unit = unit;
+        }
+    }
+
+    /// Removes the mean error on `samples`, or a part of it if they are few.
+    ///
+    /// Values drift together as the policy improves, and gradient steps are slow to follow such a drift.
+    pub fn recentre(&mut self, samples: &Samples) {
+        let errors =
+            samples.targets.iter().zip(&samples.values).map(|(target, value)| f64::from(target - value));
+        let shift = (errors.sum::<f64>() / samples.targets.len().max(TRUSTED_ROWS) as f64
+            * super::knob("X_SHIFT", 1.0)) as f32;
+        if shift.is_finite() {
+            self.unit.origin += shift;
+        }
     }
 
     /// The states as the critic sees them, if that is not as the policy does.
@@ -71,7 +97,7 @@ impl Critic {
     pub fn outputs(&self, team: &mut Team, inputs: &[f32]) -> Vec<f32> {
         let mut outputs = vec![0.0; inputs.len() / self.model.inputs() * self.model.outputs()];
         Passes::outputs(team, &*self.model, inputs, &mut outputs);
-        outputs.iter_mut().for_each(|output| *output *= self.scale);
+        outputs.iter_mut().for_each(|output| *output = self.unit.origin + self.unit.scale * *output);
         outputs
     }
 

@@ -10,7 +10,7 @@ mod vine;
 pub use baseline::BaselineFunction;
 pub(crate) use baseline::LinearBaseline;
 pub(crate) use critic::{Critic, Form};
-pub(crate) use running::RunningTargets;
+pub(crate) use running::{RunningTargets, Unit, knob};
 pub(crate) use samples::{Samples, Trial};
 use surefoot_env::Rng;
 use surefoot_nn::Team;

@@ -2,9 +2,10 @@
 
 use std::iter::successors;
 
+use super::Evaluation;
 use super::table::{dot, expect, kl, rows, softmax, to_unit};
-use super::{Evaluation, Interrupted, poll};
 use crate::Result;
+use crate::Watch;
 
 /// Probabilities are raised to this before a step, so that every action has a logit and can come back.
 pub(super) const LEAST_PROBABILITY: f64 = 1e-18;
@@ -24,14 +25,14 @@ impl Evaluation {
     pub(super) fn gradient_step(
         &self,
         learning_rate: Option<f64>,
-        interrupted: Interrupted,
+        watch: &dyn Watch,
     ) -> Result<Option<Evaluation>> {
         let Some((direction, scale)) = to_unit(&self.gradient()) else { return Ok(None) };
         if let Some(rate) = learning_rate {
             return self.mdp.evaluate(&self.shifted(&direction, (rate * scale).min(f64::MAX))).map(Some);
         }
         for step in halvings(1.0, 30) {
-            poll(interrupted)?;
+            watch.check()?;
             let next = self.mdp.evaluate(&self.shifted(&direction, step))?;
             if next.value > self.value {
                 return Ok(Some(next));

@@ -66,12 +66,17 @@ impl Evaluation {
     /// A step of conservative policy iteration: the mixture with the greedy policy that has the highest
     /// bound, and that bound.
     pub(super) fn conservative_step(&self) -> Option<(Vec<f64>, f64)> {
+        let (target, alpha, bound) = self.conservative_mixture();
+        (alpha > 0.0).then(|| (mix(&self.policy, &target, alpha), bound))
+    }
+
+    /// The greedy policy, the share of it at which the mixture bound is highest, and that bound.
+    pub(crate) fn conservative_mixture(&self) -> (Vec<f64>, f64, f64) {
         let advantage = self.mean_advantage(self);
         let target = greedy(&advantage, self.mdp.n_actions());
         let (gain, penalty) = (self.gain(&target, &advantage), self.mixture_penalty(&target));
-        let alpha = best_alpha(gain, penalty);
-        let bound = self.value + alpha * (gain - alpha * penalty);
-        (gain > 0.0).then(|| (mix(&self.policy, &target, alpha), bound))
+        let alpha = if gain > 0.0 { best_alpha(gain, penalty) } else { 0.0 };
+        (target, alpha, self.value + alpha * (gain - alpha * penalty))
     }
 }
 

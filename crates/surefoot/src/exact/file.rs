@@ -1,8 +1,6 @@
 //! MDPs written as TOML, with named states and actions.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -54,10 +52,7 @@ impl FiniteMdp {
     /// Reads a TOML file of at most 8 MiB.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let mut bytes = Vec::new();
-        let read = |file: File| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes);
-        File::open(path).and_then(read).map_err(Error::io(path))?;
-        Self::from_toml(bytes).map_err(Error::format(path))
+        Self::from_toml(crate::files::read(path, MAX_BYTES as u64)?).map_err(Error::format(path))
     }
 
     /// Reads the content of a TOML file.

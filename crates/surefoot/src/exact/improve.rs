@@ -3,7 +3,8 @@
 use std::str::FromStr;
 
 use super::sampled_cpi::SampledCpi;
-use super::{Evaluation, FiniteMdp, Interrupted, poll};
+use super::{Evaluation, FiniteMdp};
+use crate::Watch;
 use crate::error::refuse;
 use crate::{Error, Result, suggestion};
 
@@ -108,7 +109,7 @@ impl FiniteMdp {
         method: Method,
         iterations: usize,
         options: &ImproveOptions,
-        interrupted: Interrupted,
+        watch: &dyn Watch,
     ) -> Result<Improvement> {
         options.check()?;
         if iterations > MAX_ITERATIONS {
@@ -118,20 +119,20 @@ impl FiniteMdp {
         let (mut values, mut lower_bounds, mut stopped_at) = (vec![current.value], Vec::new(), None);
         let mut sampled = None;
         for iteration in 0..iterations {
-            poll(interrupted)?;
+            watch.check()?;
             let promise = |(policy, bound)| {
                 lower_bounds.push(bound);
                 policy
             };
             let evaluate = |policy: Option<Vec<f64>>| policy.map(|policy| self.evaluate(&policy)).transpose();
             let next: Option<Evaluation> = match method {
-                Method::Gradient => current.gradient_step(options.learning_rate, interrupted),
+                Method::Gradient => current.gradient_step(options.learning_rate, watch),
                 Method::Npg => evaluate(current.natural_step(options.target_kl)),
                 Method::Trpo => evaluate(current.trust_region_step(options.target_kl)),
                 Method::Cpi => evaluate(current.conservative_step().map(promise)),
-                Method::Mm => evaluate(current.minorise_step(interrupted)?.map(promise)),
+                Method::Mm => evaluate(current.minorise_step(watch)?.map(promise)),
                 Method::SampledCpi => {
-                    let learner = sampled.get_or_insert_with(|| SampledCpi::new(self, options, interrupted));
+                    let learner = sampled.get_or_insert_with(|| SampledCpi::new(self, options, watch));
                     evaluate(learner.step(&current.policy)?)
                 }
             }?;

@@ -4,10 +4,11 @@
 //! that level is π'(a) ∝ π(a) / (1 + η·(max A − A(a))), which for small η is the tilt π·exp(ηA). M is concave in
 //! the level, and highest where the surrogate's slope equals C.
 
+use super::Evaluation;
 use super::ascent::LEAST_PROBABILITY;
 use super::table::{kl, max, normalise, to_unit};
-use super::{Evaluation, Interrupted, poll};
 use crate::Result;
+use crate::Watch;
 
 /// The ranges searched, as logarithms.
 const LEVELS: [f64; 2] = [-70.0, 4.0];
@@ -15,13 +16,13 @@ const TILTS: [f64; 2] = [-40.0, 120.0];
 
 impl Evaluation {
     /// The maximiser of M and its bound, if that is above the present value.
-    pub(super) fn minorise_step(&self, interrupted: Interrupted) -> Result<Option<(Vec<f64>, f64)>> {
+    pub(super) fn minorise_step(&self, watch: &dyn Watch) -> Result<Option<(Vec<f64>, f64)>> {
         let Some((advantage, scale)) = to_unit(&self.mean_advantage(self)) else { return Ok(None) };
         let (penalty, width) = (self.distance_penalty() / scale, self.mdp.n_actions());
         let mut policy = self.policy.clone();
         let mut log_tilts = vec![0.0; self.v.len()];
         find_root(-10.0, LEVELS, |log_level| {
-            poll(interrupted)?;
+            watch.check()?;
             let mut slope = 0.0;
             for (state, new) in policy.chunks_mut(width).enumerate() {
                 let [old, advantage] =

@@ -6,8 +6,8 @@
 //! use surefoot::exact::{FiniteMdp, ImproveOptions, Method};
 //!
 //! let mdp = FiniteMdp::builtin("mdp/Chain", &Default::default())?;
-//! let run = mdp.improve(Method::Trpo, 100, &ImproveOptions::default(), &|| false)?;
-//! assert!(mdp.solve(&|| false)?.value - run.values[100] < 1e-6);
+//! let run = mdp.improve(Method::Trpo, 100, &ImproveOptions::default(), &())?;
+//! assert!(mdp.solve(&())?.value - run.values[100] < 1e-6);
 //! # Ok::<(), surefoot::Error>(())
 //! ```
 
@@ -31,11 +31,3 @@ pub use evaluate::Evaluation;
 pub use improve::{ImproveOptions, Improvement, Method};
 pub use mdp::{FiniteMdp, Transition};
 pub use solve::Solution;
-
-/// Asked now and then during long work, which ends with [`Error::Interrupted`](crate::Error::Interrupted)
-/// once the answer is true. `&|| false` never interrupts.
-pub type Interrupted<'a> = &'a dyn Fn() -> bool;
-
-fn poll(interrupted: Interrupted) -> crate::Result<()> {
-    if interrupted() { Err(crate::Error::Interrupted) } else { Ok(()) }
-}

@@ -9,8 +9,9 @@ use surefoot_env::random::{RngExt, stream};
 use super::bounds::best_alpha;
 use super::sampler::{Sampler, cumulative, draw};
 use super::table::{add_scaled, dot, greedy, max, mix};
-use super::{FiniteMdp, ImproveOptions, Interrupted, poll};
+use super::{FiniteMdp, ImproveOptions};
 use crate::Result;
+use crate::Watch;
 
 /// A gain within this many standard errors of zero ends the run.
 const STANDARD_ERRORS: f64 = 2.0;
@@ -20,16 +21,16 @@ pub(super) struct SampledCpi<'a> {
     sampler: Sampler,
     samples: usize,
     rng: Rng,
-    interrupted: Interrupted<'a>,
+    watch: &'a dyn Watch,
     /// The running sums of each state's policy.
     policy_sums: Vec<f64>,
     pub steps: u64,
 }
 
 impl<'a> SampledCpi<'a> {
-    pub fn new(mdp: &FiniteMdp, options: &ImproveOptions, interrupted: Interrupted<'a>) -> Self {
+    pub fn new(mdp: &FiniteMdp, options: &ImproveOptions, watch: &'a dyn Watch) -> Self {
         let (sampler, rng) = (Sampler::new(mdp), stream(options.seed));
-        Self { sampler, samples: options.samples, rng, interrupted, policy_sums: Vec::new(), steps: 0 }
+        Self { sampler, samples: options.samples, rng, watch, policy_sums: Vec::new(), steps: 0 }
     }
 
     /// The next policy, or `None` if the estimated gain is within its error.
@@ -121,7 +122,7 @@ impl<'a> SampledCpi<'a> {
         let (width, mut total) = (self.sampler.mdp.n_actions(), 0.0);
         for _ in 0..length {
             if self.steps.is_multiple_of(STEPS_PER_POLL) {
-                poll(self.interrupted)?;
+                self.watch.check()?;
             }
             self.steps += 1;
             let sums = &self.policy_sums[state * width..][..width];

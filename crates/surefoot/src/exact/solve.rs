@@ -1,9 +1,10 @@
 //! The optimum.
 
+use super::FiniteMdp;
 use super::linear::{Side, Solver};
 use super::table::{dot, expect, greedy, max, max_abs};
-use super::{FiniteMdp, Interrupted, poll};
 use crate::Result;
+use crate::Watch;
 
 /// Value-iteration sweeps between two evaluations. They cost about as much as one, and save many.
 const SWEEPS: usize = 16;
@@ -26,11 +27,11 @@ pub struct Solution {
 
 impl FiniteMdp {
     /// Finds the optimum by policy iteration, or by backward induction if there is a horizon.
-    pub fn solve(&self, interrupted: Interrupted) -> Result<Solution> {
-        let Some(horizon) = self.horizon() else { return self.policy_iteration(interrupted) };
+    pub fn solve(&self, watch: &dyn Watch) -> Result<Solution> {
+        let Some(horizon) = self.horizon() else { return self.policy_iteration(watch) };
         let mut solution = self.act_greedily(&vec![0.0; self.n_states()]);
         for _ in 1..horizon {
-            poll(interrupted)?;
+            watch.check()?;
             solution = self.act_greedily(&solution.v);
         }
         Ok(solution)
@@ -43,10 +44,10 @@ impl FiniteMdp {
         Solution { value: dot(self.start(), &v), v, q, policy }
     }
 
-    fn policy_iteration(&self, interrupted: Interrupted) -> Result<Solution> {
+    fn policy_iteration(&self, watch: &dyn Watch) -> Result<Solution> {
         let (mut policy, mut previous_total) = (self.uniform_policy(), f64::NEG_INFINITY);
         loop {
-            poll(interrupted)?;
+            watch.check()?;
             let rewards = expect(&policy, &self.dynamics.rewards, self.n_actions());
             let mut v = Solver::new(&self.discounted_chain(&policy)).solve(Side::Plain, &rewards)?;
             let best = self.act_greedily(&v);

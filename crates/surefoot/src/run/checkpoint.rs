@@ -7,6 +7,7 @@ use surefoot_nn::{Buffer, Model, Optimizer};
 use crate::archive::{Archive, Format};
 use crate::collect::EnvState;
 use crate::error::{Error, Result};
+use crate::estimate::Unit;
 use crate::learner::{Learner, Ledger};
 use crate::policy::{Features, Policy};
 use crate::settings::Settings;
@@ -19,6 +20,7 @@ struct Header {
     log_lengths: [u64; 2],
     /// Of the policy's optimiser and the critic's.
     optimizer_steps: [u32; 2],
+    critic_unit: Unit,
 }
 
 pub(crate) struct Checkpoint {
@@ -41,7 +43,8 @@ pub(crate) fn encode(learner: &Learner, envs: &[EnvState], log_lengths: [u64; 2]
     if let Some(baseline) = &learner.linear_baseline {
         archive.put_like("baseline.", &*baseline.model, baseline.model.parameters());
     }
-    Ok(archive.write(FORMAT, &Header { log_lengths, optimizer_steps }))
+    let critic_unit = learner.critic.as_ref().map_or_else(Unit::default, |critic| critic.unit);
+    Ok(archive.write(FORMAT, &Header { log_lengths, optimizer_steps, critic_unit }))
 }
 
 fn put_optimizer(archive: &mut Archive, owner: &str, optimizer: &Optimizer, model: &dyn Model) -> u32 {
@@ -80,7 +83,7 @@ fn fill(
     if let Some(critic) = &mut learner.critic {
         critic.model.set_parameters(&archive.get_like("critic.", &*critic.model)?);
         critic.optimizer = optimizer("critic", header.optimizer_steps[1], &*critic.model)?;
-        critic.scale = ledger.value_scale.unwrap_or(1.0);
+        critic.unit = header.critic_unit;
     }
     if let Some(baseline) = &mut learner.linear_baseline {
         baseline.model.set_parameters(&archive.get_like("baseline.", &*baseline.model)?);
@@ -92,7 +95,7 @@ fn fill(
     }
     let encoder = &learner.policy.encoder;
     let mut observations =
-        envs.iter().filter_map(|state| state.episode.as_ref()).map(|(_, observation, _)| observation);
+        envs.iter().filter_map(|state| state.episode.as_ref()).map(|(_, observation)| observation);
     let fits = observations.all(|observation| {
         observation.len() == encoder.raw_width() && encoder.find_fault(observation).is_none()
     });

@@ -35,6 +35,9 @@ const MINIBATCHES: Scope =
 const CLIPPED: Scope = ("the clipped update", |s| s.update == Update::Clipped);
 const PENALTY: Scope = ("the kl_penalty update", |s| s.update == Update::KlPenalty);
 const KL: Scope = ("updates other than gradient", |s| s.update != Update::Gradient);
+const SIZED: Scope = ("the natural, trust_region and kl_penalty updates", |s| {
+    !s.is_first_order() || s.update == Update::KlPenalty
+});
 const FISHER: Scope = ("the natural and trust_region updates", |s| !s.is_first_order());
 const SEARCH: Scope = ("the trust_region update", |s| s.update == Update::TrustRegion);
 const CRITIC: Scope = ("runs with a critic", Settings::has_critic);
@@ -195,6 +198,8 @@ settings! {
         /// The KL per iteration: a trust region's bound, a natural step's size, what a penalty adapts to, or
         /// two thirds of where clipped epochs stop early
         target_kl: Option<f64> = None, Positive, KL;
+        /// How target_kl changes
+        kl_schedule: Schedule = Schedule::Constant, Any, SIZED;
         /// The weight of the entropy bonus
         ent_coef: f64 = 0.0, Within(-1e6, 1e6), ALWAYS;
         /// Conjugate-gradient steps

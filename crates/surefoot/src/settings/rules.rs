@@ -53,6 +53,11 @@ impl Settings {
         self.lr_schedule.factor(self.progress(steps))
     }
 
+    /// The KL that an update aims at after `steps`.
+    pub(crate) fn scheduled_kl(&self, steps: u64) -> Option<f64> {
+        self.target_kl.map(|kl| kl * self.kl_schedule.factor(self.progress(steps)))
+    }
+
     /// Refuses a value outside its range, and parts that do not fit together.
     pub fn check(&self) -> Result<()> {
         SETTINGS.iter().try_for_each(|setting| setting.assign(&mut self.clone(), &setting.value(self)))?;

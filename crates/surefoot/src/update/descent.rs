@@ -47,7 +47,7 @@ impl Updater {
             let kl = self.probe_kl(team, &learner.policy, context.samples);
             let coefficient = &mut learner.ledger.kl_coef;
             (report.kl, report.kl_coef) = (Some(kl), Some(*coefficient));
-            match settings.target_kl {
+            match settings.scheduled_kl(learner.ledger.steps) {
                 Some(target) if kl > target * KL_SLACK => {
                     *coefficient = (*coefficient * 2.0).clamp(1e-4, 1e6)
                 }

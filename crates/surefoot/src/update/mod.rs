@@ -11,11 +11,12 @@ mod trust_region;
 pub(crate) use conjugate_gradient::conjugate_gradient;
 use rand::seq::SliceRandom;
 use surefoot_env::Rng;
+use surefoot_env::random::{self, RngExt};
 use surefoot_nn::{Passes, Team};
 pub(crate) use surrogate::{Scratch, Surrogate};
 
 use crate::error::Result;
-use crate::estimate::Samples;
+use crate::estimate::{Critic, Samples};
 use crate::learner::Learner;
 use crate::policy::Policy;
 use crate::settings::Settings;
@@ -54,14 +55,29 @@ pub(crate) struct Updater {
 impl Updater {
     /// Improves the policy and the critic.
     pub fn update(&mut self, team: &mut Team, learner: &mut Learner, context: Context) -> Result<Report> {
-        let report = match context.settings.is_first_order() {
-            // Short whole episodes can leave a vine without a single branch.
-            _ if context.samples.states.is_empty() => Report { kl: Some(0.0), ..Report::default() },
-            true => self.descend(team, learner, context)?,
-            false => trust_region::step(team, &mut self.policy, learner, context)?,
+        let Context { settings, samples, .. } = context;
+        let (rate, mut rng) = (learner.rates(settings).1, random::stream(learner.ledger.rng.random()));
+        let mut fit = |team: &mut Team, passes: &mut Passes, critic: &mut Option<Critic>| {
+            critic
+                .iter_mut()
+                .try_for_each(|critic| regression::fit(team, passes, critic, rate, &mut rng, context))
         };
-        regression::fit(team, &mut self.critic, learner, context)?;
-        Ok(report)
+        // Short whole episodes can leave a vine without a single branch.
+        if samples.states.is_empty() {
+            return fit(team, &mut self.critic, &mut learner.critic)
+                .map(|()| Report { kl: Some(0.0), ..Report::default() });
+        }
+        if settings.is_first_order() {
+            let report = self.descend(team, learner, context)?;
+            return fit(team, &mut self.critic, &mut learner.critic).map(|()| report);
+        }
+        let Learner { policy, critic, ledger, .. } = learner;
+        let mut step = |team: &mut Team| trust_region::step(team, &mut self.policy, policy, ledger, context);
+        let mut fit = |team: &mut Team| fit(team, &mut self.critic, critic);
+        // A small minibatch keeps only one thread busy, so the critic is then fitted beside the step.
+        let is_serial = settings.n_critic_updates > 0 && Passes::is_serial(settings.batch_size);
+        let (report, fitted) = if is_serial { team.join(step, fit) } else { (step(team), fit(team)) };
+        fitted.and(report)
     }
 
     /// The mean KL from the policy that collected `samples` to `policy`, on evenly spaced states.

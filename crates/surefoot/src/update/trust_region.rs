@@ -7,7 +7,8 @@ use super::conjugate_gradient::conjugate_gradient;
 use super::surrogate::{Scratch, Surrogate};
 use super::{Context, Report};
 use crate::error::Result;
-use crate::learner::Learner;
+use crate::learner::Ledger;
+use crate::policy::Policy;
 use crate::settings::Update;
 
 /// A Fisher matrix from fewer states than this is too rough to be worth the saving.
@@ -19,12 +20,13 @@ const MIN_FISHER_ROWS: usize = 256;
 pub(super) fn step(
     team: &mut Team,
     passes: &mut Passes<Scratch>,
-    learner: &mut Learner,
+    policy: &mut Policy,
+    ledger: &mut Ledger,
     context: Context,
 ) -> Result<Report> {
     let Context { settings, samples, watch } = context;
-    let (model, family) = (&mut *learner.policy.model, &*learner.policy.family);
-    let delta = settings.target_kl.unwrap_or_default();
+    let (model, family) = (&mut *policy.model, &*policy.family);
+    let delta = settings.scheduled_kl(ledger.steps).unwrap_or_default();
     let surrogate = Surrogate { ent_coef: settings.ent_coef as f32, ..Surrogate::plain(samples, family) };
 
     // 1. g is the gradient of the surrogate at θ_old.
@@ -40,8 +42,7 @@ pub(super) fn step(
     // 2. Solve (F + damping·I)x = g.
     let mut rows = samples.states.clone();
     let wanted = ((settings.fisher_fraction * rows.len() as f64).ceil() as usize).max(MIN_FISHER_ROWS);
-    let rows =
-        if wanted < rows.len() { rows.partial_shuffle(&mut learner.ledger.rng, wanted).0 } else { &mut rows };
+    let rows = if wanted < rows.len() { rows.partial_shuffle(&mut ledger.rng, wanted).0 } else { &mut rows };
     rows.sort_unstable();
     let mut fisher = Fisher::new(team, passes, model, surrogate, rows);
     let mut x = conjugate_gradient(&g, settings.cg_max_steps, settings.cg_damping as f32, |v, product| {
