@@ -131,7 +131,8 @@ impl Archive {
             .map(|(name, view)| (name.into(), (view.dtype(), view.shape().into(), view.data().into())));
         let mut archive = Self { tensors: owned.collect() };
         let stored = archive.tensors.remove(CHECKSUM).map(|(_, _, bytes)| bytes);
-        if stored.as_deref() != Some(&archive.checksum(header)) {
+        // A fuzzer cannot guess checksums, and would never reach what lies behind them.
+        if stored.as_deref() != Some(&archive.checksum(header)) && !cfg!(fuzzing) {
             return Err(damaged(&"the checksum does not match"));
         }
         let envelope: Envelope<Header> = serde_json::from_str(header).map_err(|error| damaged(&error))?;

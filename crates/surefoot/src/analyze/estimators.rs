@@ -7,7 +7,7 @@ use crate::exact::FiniteMdp;
 pub(super) struct Candidate {
     pub name: &'static str,
     pub settings: Value,
-    /// Whether the critic is given the exact V or Q. Otherwise it says zero, as it does before it has learned.
+    /// Whether a critic is given the exact V or Q, as a user's baseline always is. Otherwise it says zero, as it does before it has learned.
     pub exact_critic: bool,
     pub unbiased: bool,
 }
@@ -27,10 +27,10 @@ pub(super) fn all(mdp: &FiniteMdp) -> Vec<Candidate> {
         ("reward-to-go", to_go("none"), true, true),
         ("reward-to-go, running mean baseline", to_go("mean"), true, true),
         ("reward-to-go, linear baseline", to_go("linear"), true, true),
-        ("reward-to-go, exact V baseline", to_go("value"), true, true),
+        ("reward-to-go, exact V baseline", to_go("user"), true, true),
         (
             "reward-to-go, no gamma^t",
-            json!({"target": "reward_to_go", "baseline": "value", "discount_gradient": false}),
+            json!({"target": "reward_to_go", "baseline": "user", "discount_gradient": false}),
             true,
             mdp.gamma() == 1.0,
         ),

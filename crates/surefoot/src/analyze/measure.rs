@@ -1,15 +1,18 @@
 //! Sampling one estimator many times.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::json;
 
 use super::AnalyzeOptions;
 use super::estimators::Candidate;
-use crate::agent::Agent;
+use crate::agent::{Agent, UserCode};
+use crate::estimate::BaselineFunction;
 use crate::environment::Environment;
 use crate::error::Result;
 use crate::exact::{Evaluation, FiniteMdp};
-use crate::settings::{Algorithm, Overrides, Target};
+use crate::settings::{Algorithm, Baseline, Overrides, Target};
 use crate::watch::Watch;
 
 const EPISODES_PER_BATCH: usize = 8;
@@ -139,7 +142,10 @@ impl Subject<'_> {
         ];
         overrides.extend(fixed.map(|(name, value)| (name.into(), value)));
         let env = Environment::from(self.mdp.clone());
-        let mut agent = Agent::new(env.clone(), env.settings(Algorithm::PolicyGradient, &overrides)?)?;
+        let (settings, v) = (env.settings(Algorithm::PolicyGradient, &overrides)?, self.exact.v.clone());
+        let exact_v: BaselineFunction = Arc::new(move |state| Ok(v[state[0] as usize]));
+        let code = UserCode { features: None, baseline: (settings.baseline == Baseline::User).then_some(exact_v) };
+        let mut agent = Agent::with_code(env, settings, code, &())?;
         let narrow = |values: &[f64]| values.iter().map(|&value| value as f32).collect::<Vec<_>>();
         agent.set_parameters(&narrow(self.logits))?;
         if candidate.exact_critic {

@@ -52,10 +52,10 @@ impl Estimator<'_> {
         }
         if let Some(plan) = self.vine {
             let final_values = match critic {
-                Some(critic) if self.settings.bootstraps() => {
+                Some(critic) => {
                     critic.values_of(team, policy, &rollout.vines.finals, |_| (), rng)?
                 }
-                _ => Vec::new(),
+                None => Vec::new(),
             };
             vine::set_trials(plan, &policy.family, rollout, &final_values, samples);
         } else {
@@ -116,7 +116,7 @@ impl Estimator<'_> {
         let rows = segment.rows.clone();
         let (rewards, targets) = (&rollout.rewards[rows.clone()], &mut samples.targets[rows.clone()]);
         match self.settings.target {
-            Target::Trajectory | Target::RewardToGo => targets::reward_to_go(rewards, gamma, targets),
+            Target::Trajectory | Target::RewardToGo => targets::reward_to_go(rewards, last, gamma, targets),
             Target::NStep => {
                 targets::n_step(rewards, &state_values[rows], last, gamma, bootstrap_steps, targets)
             }

@@ -1,11 +1,11 @@
 //! Estimates of an action's worth, as pure functions of one run of steps.
 //!
 //! Step t takes action aₜ in state sₜ and earns `rewards[t]`. `last` is the value after the final step: zero
-//! after a termination, and else V(final observation).
+//! after a termination or without a critic, and else V(final observation).
 
-/// Gₜ = Σ_{k≥t} γ^(k−t) r_k (Williams 1992)
-pub(crate) fn reward_to_go(rewards: &[f64], gamma: f64, targets: &mut [f32]) {
-    let mut sum = 0.0;
+/// Gₜ = Σ_{k≥t} γ^(k−t) r_k (Williams 1992), with `last` in place of the rewards after the run
+pub(crate) fn reward_to_go(rewards: &[f64], last: f32, gamma: f64, targets: &mut [f32]) {
+    let mut sum = f64::from(last);
     for (target, reward) in targets.iter_mut().zip(rewards).rev() {
         sum = reward + gamma * sum;
         *target = sum as f32;
@@ -76,7 +76,7 @@ mod tests {
     #[test]
     fn reward_to_go_is_the_discounted_sum() {
         let mut targets = [0.0; 5];
-        reward_to_go(&REWARDS, GAMMA, &mut targets);
+        reward_to_go(&REWARDS, 0.0, GAMMA, &mut targets);
         assert_matches(targets, |t| discounted(t, 5));
     }
 

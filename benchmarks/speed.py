@@ -1,0 +1,100 @@
+"""Surefoot beside its peers at equal settings, in one run. docs/performance.md has the method and the results."""
+
+import argparse
+import functools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+PENDULUM_STEPS = 74 * 4096
+# These would hold a peer's BLAS to an older CPU's kernels.
+ENVIRON = {key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+
+
+def call(workload, python=sys.executable, **arguments):
+    command = [python, ROOT / "benchmarks/workloads.py", workload, json.dumps(arguments)]
+    return float(subprocess.run(command, env=ENVIRON, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout.split()[-1])
+
+
+def ours(workload, **arguments):
+    return statistics.median(call(workload, **arguments) for _ in range(3))
+
+
+@functools.cache
+def baselines(algorithm, env, steps, **settings):
+    return max(call("baselines", algorithm=algorithm, env=env, steps=steps, threads=threads, **settings) for threads in (1, 2))
+
+
+def whole_process(command, **environ):
+    def seconds():
+        start = time.perf_counter()
+        subprocess.run(command, env=ENVIRON | environ, stdout=subprocess.DEVNULL, check=True)
+        return time.perf_counter() - start
+
+    return PENDULUM_STEPS / statistics.median(seconds() for _ in range(7))
+
+
+def pendulum(threads):
+    flags = f"--steps {PENDULUM_STEPS} --n-envs 4 --n-steps 1024 --activation relu --batch-size 256 --n-epochs 2 --gamma 0.9"
+    with tempfile.TemporaryDirectory() as out:
+        command = [ROOT / "target/release/surefoot", "train", "ppo", "Pendulum-v1", *flags.split()]
+        return whole_process([*command, "--threads", str(threads), "--out", out, "--overwrite"])
+
+
+def rows(options):
+    """Each row's name, its peer's name, and functions that measure the two rates."""
+
+    @functools.cache
+    def rltools():
+        return max(whole_process([options.rltools], OPENBLAS_NUM_THREADS=threads) for threads in "12")
+
+    def train(algorithm, env, steps, **settings):
+        return functools.cache(lambda: ours("surefoot", algorithm=algorithm, env=env, steps=steps, **settings))
+
+    def sb3(*arguments, **settings):
+        return lambda: baselines(*arguments, **settings)
+
+    if options.rltools:
+        yield "PPO, Pendulum", "RLtools", lambda: pendulum(2), rltools
+        yield "PPO, Pendulum, one thread", "RLtools", lambda: pendulum(1), rltools
+    if options.rejax_python:
+        yield "PPO, CartPole", "Rejax", train("PPO", "CartPole-v1", 2**19), lambda: call("rejax", options.rejax_python, steps=2**19)
+    yield "TRPO, CartPole", "sb3-contrib", train("TRPO", "CartPole-v1", 2**18, batch_size=512), sb3("TRPO", "CartPole-v1", 2**14, batch_size=512)
+    yield "TRPO, Hopper-v5", "sb3-contrib", train("TRPO", "Hopper-v5", 2**17, batch_size=128), sb3("TRPO", "Hopper-v5", 2**13, batch_size=128)
+    yield "default TRPO, planar/Hopper", "sb3-contrib on Hopper-v5", train("TRPO", "planar/Hopper", 2**19, defaults=True), sb3("TRPO", "Hopper-v5", 2**13, batch_size=128)
+    yield "PPO, an environment in Python", "SB3", train("PPO", "Drift", 2**19), sb3("PPO", "Drift", 2**15)
+    yield "predict, one observation", "SB3", lambda: ours("predict", library="surefoot", calls=200_000), lambda: call("predict", library="sb3", calls=5000)
+    a2c = train("A2C", "CartPole-v1", 2**20)
+    yield "A2C, CartPole", "SB3", a2c, sb3("A2C", "CartPole-v1", 2**15)
+    yield "A3C, CartPole, 80 steps an update", "Surefoot's A2C", train("A3C", "CartPole-v1", 2**20, n_envs=32, threads=2), a2c
+    for gamma in (0.99, 0.999):
+        mine, theirs = (functools.partial(ours, "grid_evaluation", library=library, gamma=gamma) for library in ("surefoot", "scipy"))
+        yield f"exact evaluation, 100,489 states, gamma {gamma}", "SciPy spsolve", mine, theirs
+    for robot in ("Hopper", "Walker2d", "HalfCheetah", "Swimmer"):
+        mine = functools.partial(ours, "planar_steps", env=f"planar/{robot}", steps=10**6)
+        yield f"step, planar/{robot}, one core", "Gymnasium", mine, functools.partial(ours, "gymnasium_steps", env=f"{robot}-v5", steps=4000)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", help="run only the rows whose name has one of these")
+    parser.add_argument("--rltools", help="RLtools' Pendulum PPO benchmark, built with OpenBLAS")
+    parser.add_argument("--rejax-python", help="a Python that has Rejax")
+    options = parser.parse_args()
+    subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=ROOT, check=True)
+    print("| Work | Surefoot, per second | Peer | Peer, per second | Ratio |\n|---|---|---|---|---|")
+    for name, peer, measure, measure_peer in rows(options):
+        if not options.words or any(word in name for word in options.words):
+            mine, theirs = measure(), measure_peer()
+            own, other = (f"{float(f'{rate:.3g}'):,.10g}" for rate in (mine, theirs))
+            print(f"| {name} | {own} | {peer} | {other} | {mine / theirs:.1f}x |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

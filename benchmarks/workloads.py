@@ -1,0 +1,148 @@
+"""One timed piece of work per function. `speed.py` runs each in a fresh process; each returns a rate."""
+
+import json
+import sys
+import time
+
+import gymnasium as gym
+import numpy as np
+
+PPO = {"n_steps": 128, "batch_size": 512, "n_epochs": 4}
+TRPO = {"n_steps": 128, "cg_max_steps": 15, "n_critic_updates": 10}
+A2C = {"n_steps": 5}
+SETTINGS = {"PPO": PPO, "TRPO": TRPO, "A2C": A2C, "A3C": A2C}
+
+
+class Drift(gym.Env):
+    """A cheap environment written in Python: keep a drifting point near the origin."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,))
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position, self.velocity, self.steps = self.np_random.uniform(-1, 1), 0.0, 0
+        return np.array([self.position, self.velocity], np.float32), {}
+
+    def step(self, action):
+        self.velocity += 0.02 if action == 1 else -0.02
+        self.position += self.velocity
+        self.steps += 1
+        observation = np.array([self.position, self.velocity], np.float32)
+        return observation, 2 - abs(self.position), abs(self.position) > 2, self.steps >= 200, {}
+
+
+def rate(work, count):
+    start = time.perf_counter()
+    work()
+    return count / (time.perf_counter() - start)
+
+
+def surefoot(algorithm, env, steps, defaults=False, n_envs=16, **settings):
+    """Steps a second, with the making of environments and the start of workers included."""
+    import surefoot as sf
+
+    if not defaults:
+        whole_fisher = {"fisher_fraction": 1.0} if algorithm == "TRPO" else {}
+        settings = {"n_envs": n_envs, **SETTINGS[algorithm], **whole_fisher, **settings}
+    start = time.perf_counter()
+    agent = getattr(sf, algorithm)(Drift if env == "Drift" else env, **settings).learn(steps, progress_bar=False)
+    return agent.num_timesteps / (time.perf_counter() - start)
+
+
+def baselines_model(algorithm, env, threads, processes=False, **settings):
+    import sb3_contrib
+    import stable_baselines3
+    import torch
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+
+    torch.set_num_threads(threads)
+    envs = make_vec_env(Drift if env == "Drift" else env, 16, vec_env_cls=SubprocVecEnv if processes else DummyVecEnv)
+    kind = getattr(sb3_contrib if algorithm == "TRPO" else stable_baselines3, algorithm)
+    return kind("MlpPolicy", envs, device="cpu", seed=0, **SETTINGS[algorithm], **settings)
+
+
+def baselines(algorithm, env, steps, threads, **settings):
+    """Steps a second of `learn` alone, after an iteration to warm up."""
+    model = baselines_model(algorithm, env, threads, **settings).learn(1)
+    speed = rate(lambda: model.learn(steps), 1)
+    return speed * model.num_timesteps
+
+
+def rejax(steps):
+    """Steps a second after compiling."""
+    import jax
+    import rejax
+
+    ppo = rejax.PPO.create(
+        env="CartPole-v1",
+        total_timesteps=steps,
+        eval_freq=steps,
+        num_envs=16,
+        num_steps=128,
+        num_minibatches=4,
+        num_epochs=4,
+        skip_initial_evaluation=True,
+        agent_kwargs={"activation": "tanh", "hidden_layer_sizes": (64, 64)},
+    ).replace(eval_callback=lambda *_: ())
+    train = jax.jit(ppo.train).lower(jax.random.PRNGKey(0)).compile()
+    return rate(lambda: jax.block_until_ready(train(jax.random.PRNGKey(0))), steps)
+
+
+def predict(library, calls, threads=1):
+    if library == "surefoot":
+        import surefoot as sf
+
+        model = sf.PPO("CartPole-v1").learn(1, progress_bar=False)
+    else:
+        model = baselines_model("PPO", "CartPole-v1", threads)
+    observation = np.zeros(4, np.float32)
+    return rate(lambda: [model.predict(observation, deterministic=True) for _ in range(calls)], calls)
+
+
+def gymnasium_steps(env, steps):
+    """Bare `env.step` with random actions, and a reset where one is due."""
+    made = gym.make(env)
+    made.reset(seed=0)
+
+    def work(actions):
+        for action in actions:
+            if any(made.step(action)[2:4]):
+                made.reset()
+
+    actions = [made.action_space.sample() for _ in range(steps)]
+    return rate(lambda: work(actions), steps)
+
+
+def planar_steps(env, steps):
+    """The same for 16 planar environments, timed by their Rust example."""
+    import subprocess
+
+    command = ["cargo", "run", "-q", "--release", "-p", "surefoot-planar", "--example", "random_steps", "--"]
+    words = subprocess.run([*command, env, str(steps), "16"], capture_output=True, text=True, check=True).stdout.split()
+    return float(words[words.index("steps/s") - 1])
+
+
+def grid_evaluation(library, gamma, side=317):
+    """Evaluations a second of the uniform policy on a grid whose moves slip."""
+    import scipy.sparse
+    import scipy.sparse.linalg
+
+    import surefoot as sf
+
+    states = np.arange(side * side)
+    row, column = np.divmod(states, side)
+    ends = [np.clip(row + down, 0, side - 1) * side + np.clip(column + right, 0, side - 1) for down, right in ((0, 1), (1, 0), (0, -1), (-1, 0))]
+    moves = [scipy.sparse.csr_array((np.ones(len(states)), (states, end)), shape=(len(states),) * 2) for end in ends]
+    mean = sum(moves) / 4
+    rewards = np.random.default_rng(0).random((len(states), 4))
+    if library == "scipy":
+        system = (scipy.sparse.eye_array(len(states)) - gamma * mean).tocsc()
+        return rate(lambda: scipy.sparse.linalg.spsolve(system, rewards.mean(1)), 1)
+    mdp = sf.FiniteMDP([0.9 * move + 0.1 * mean for move in moves], rewards, states == 0, gamma)
+    return rate(lambda: mdp.evaluate(np.full(rewards.shape, 0.25)), 1)
+
+
+if __name__ == "__main__":
+    print(globals()[sys.argv[1]](**json.loads(sys.argv[2])))
