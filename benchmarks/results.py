@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-
 import surefoot as sf
 
 #: None of these had any part in choosing the defaults.
@@ -15,7 +14,12 @@ SEEDS = range(9000, 9010)
 ROBOTS = ["Hopper", "Walker2d", "HalfCheetah", "Swimmer"]
 VARIANTS = {"TRPO, vine": ("TRPO", {"sampling": "vine"}), "KL penalty": ("PPO", {"update": "kl_penalty"})}
 #: A budget for each robot that ends within a minute on two cores.
-LONG_RUNS = {"Hopper": ("TRPO", 4e6), "Walker2d": ("TRPO", 6e6), "HalfCheetah": ("TRPO", 10e6), "Swimmer": ("TRPO", 3e6)}
+LONG_RUNS = {
+    "Hopper": ("TRPO", 4e6),
+    "Walker2d": ("TRPO", 6e6),
+    "HalfCheetah": ("TRPO", 10e6),
+    "Swimmer": ("TRPO", 3e6),
+}
 
 
 def train(method, env, steps, seed, **settings):
@@ -49,13 +53,20 @@ def row(*cells):
 def classic(pool):
     groups = [
         (["TRPO", "PPO"], 500_000, {"CartPole-v1": 475, "Acrobot-v1": -100, "Pendulum-v1": -200}),
-        (["REINFORCE", "ActorCritic", "A2C", "A3C", "NPG", *VARIANTS], 2_000_000, {"CartPole-v1": 475, "Pendulum-v1": -300}),
+        (
+            ["REINFORCE", "ActorCritic", "A2C", "A3C", "NPG", *VARIANTS],
+            2_000_000,
+            {"CartPole-v1": 475, "Pendulum-v1": -300},
+        ),
     ]
     for methods, steps, marks in groups:
         table(f"{steps:,} steps", *(f"{env}, mark {mark}" for env, mark in marks.items()), "Longest run")
         for method in methods:
             results = [scores(pool, method, env, steps, episodes=100) for env in marks]
-            cells = (f"{r.mean():.0f}; {(r >= mark).sum()} of {len(r)}" for (r, _), mark in zip(results, marks.values(), strict=True))
+            cells = (
+                f"{r.mean():.0f}; {(r >= mark).sum()} of {len(r)}"
+                for (r, _), mark in zip(results, marks.values(), strict=True)
+            )
             row(method, *cells, f"{max(seconds.max() for _, seconds in results):.1f} s")
 
 
@@ -88,14 +99,22 @@ def mujoco(pool):
 
 
 def curve(method, env, grid, seed):
-    history = [record for record in train(method, env, grid[-1], seed)[0].history if record["episode_return"] is not None]
+    history = [
+        record for record in train(method, env, grid[-1], seed)[0].history if record["episode_return"] is not None
+    ]
     return np.interp(grid, [record["steps"] for record in history], [record["episode_return"] for record in history])
 
 
 def curves(pool):
     import matplotlib.pyplot as plt
 
-    labels = {"TRPO": "single path", "TRPO, vine": "vine", "NPG": "natural gradient", "KL penalty": "KL penalty", "REINFORCE": "vanilla gradient"}
+    labels = {
+        "TRPO": "single path",
+        "TRPO, vine": "vine",
+        "NPG": "natural gradient",
+        "KL penalty": "KL penalty",
+        "REINFORCE": "vanilla gradient",
+    }
     grid = np.linspace(1e4, 1e6, 100)
     figure, panels = plt.subplots(1, 3, figsize=(12, 3.6), layout="constrained")
     for panel, robot in zip(panels, ["Swimmer", "Hopper", "Walker2d"], strict=True):

@@ -28,7 +28,9 @@ def ours(workload, **arguments):
 
 @functools.cache
 def baselines(algorithm, env, steps, **settings):
-    return max(call("baselines", algorithm=algorithm, env=env, steps=steps, threads=threads, **settings) for threads in (1, 2))
+    return max(
+        call("baselines", algorithm=algorithm, env=env, steps=steps, threads=threads, **settings) for threads in (1, 2)
+    )
 
 
 def whole_process(command, **environ):
@@ -41,10 +43,12 @@ def whole_process(command, **environ):
 
 
 def pendulum(threads):
-    flags = f"--steps {PENDULUM_STEPS} --n-envs 4 --n-steps 1024 --activation relu --batch-size 256 --n-epochs 2 --gamma 0.9"
+    flags = "--n-envs 4 --n-steps 1024 --activation relu --batch-size 256 --n-epochs 2 --gamma 0.9"
     with tempfile.TemporaryDirectory() as out:
         command = [ROOT / "target/release/surefoot", "train", "ppo", "Pendulum-v1", *flags.split()]
-        return whole_process([*command, "--threads", str(threads), "--out", out, "--overwrite"])
+        return whole_process(
+            [*command, "--steps", str(PENDULUM_STEPS), "--threads", str(threads), "--out", out, "--overwrite"]
+        )
 
 
 def rows(options):
@@ -64,21 +68,59 @@ def rows(options):
         yield "PPO, Pendulum", "RLtools", lambda: pendulum(2), rltools
         yield "PPO, Pendulum, one thread", "RLtools", lambda: pendulum(1), rltools
     if options.rejax_python:
-        yield "PPO, CartPole", "Rejax", train("PPO", "CartPole-v1", 2**19), lambda: call("rejax", options.rejax_python, steps=2**19)
-    yield "TRPO, CartPole", "sb3-contrib", train("TRPO", "CartPole-v1", 2**18, batch_size=512), sb3("TRPO", "CartPole-v1", 2**14, batch_size=512)
-    yield "TRPO, Hopper-v5", "sb3-contrib", train("TRPO", "Hopper-v5", 2**17, batch_size=128), sb3("TRPO", "Hopper-v5", 2**13, batch_size=128)
-    yield "default TRPO, planar/Hopper", "sb3-contrib on Hopper-v5", train("TRPO", "planar/Hopper", 2**19, defaults=True), sb3("TRPO", "Hopper-v5", 2**13, batch_size=128)
+        yield (
+            "PPO, CartPole",
+            "Rejax",
+            train("PPO", "CartPole-v1", 2**19),
+            lambda: call("rejax", options.rejax_python, steps=2**19),
+        )
+    yield (
+        "TRPO, CartPole",
+        "sb3-contrib",
+        train("TRPO", "CartPole-v1", 2**18, batch_size=512),
+        sb3("TRPO", "CartPole-v1", 2**14, batch_size=512),
+    )
+    yield (
+        "TRPO, Hopper-v5",
+        "sb3-contrib",
+        train("TRPO", "Hopper-v5", 2**17, batch_size=128),
+        sb3("TRPO", "Hopper-v5", 2**13, batch_size=128),
+    )
+    yield (
+        "default TRPO, planar/Hopper",
+        "sb3-contrib on Hopper-v5",
+        train("TRPO", "planar/Hopper", 2**19, defaults=True),
+        sb3("TRPO", "Hopper-v5", 2**13, batch_size=128),
+    )
     yield "PPO, an environment in Python", "SB3", train("PPO", "Drift", 2**19), sb3("PPO", "Drift", 2**15)
-    yield "predict, one observation", "SB3", lambda: ours("predict", library="surefoot", calls=200_000), lambda: call("predict", library="sb3", calls=5000)
+    yield (
+        "predict, one observation",
+        "SB3",
+        lambda: ours("predict", library="surefoot", calls=200_000),
+        lambda: call("predict", library="sb3", calls=5000),
+    )
     a2c = train("A2C", "CartPole-v1", 2**20)
     yield "A2C, CartPole", "SB3", a2c, sb3("A2C", "CartPole-v1", 2**15)
-    yield "A3C, CartPole, 80 steps an update", "Surefoot's A2C", train("A3C", "CartPole-v1", 2**20, n_envs=32, threads=2), a2c
+    yield (
+        "A3C, CartPole, 80 steps an update",
+        "Surefoot's A2C",
+        train("A3C", "CartPole-v1", 2**20, n_envs=32, threads=2),
+        a2c,
+    )
     for gamma in (0.99, 0.999):
-        mine, theirs = (functools.partial(ours, "grid_evaluation", library=library, gamma=gamma) for library in ("surefoot", "scipy"))
+        mine, theirs = (
+            functools.partial(ours, "grid_evaluation", library=library, gamma=gamma)
+            for library in ("surefoot", "scipy")
+        )
         yield f"exact evaluation, 100,489 states, gamma {gamma}", "SciPy spsolve", mine, theirs
     for robot in ("Hopper", "Walker2d", "HalfCheetah", "Swimmer"):
         mine = functools.partial(ours, "planar_steps", env=f"planar/{robot}", steps=10**6)
-        yield f"step, planar/{robot}, one core", "Gymnasium", mine, functools.partial(ours, "gymnasium_steps", env=f"{robot}-v5", steps=4000)
+        yield (
+            f"step, planar/{robot}, one core",
+            "Gymnasium",
+            mine,
+            functools.partial(ours, "gymnasium_steps", env=f"{robot}-v5", steps=4000),
+        )
 
 
 def main():

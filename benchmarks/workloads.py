@@ -128,12 +128,14 @@ def grid_evaluation(library, gamma, side=317):
     """Evaluations a second of the uniform policy on a grid whose moves slip."""
     import scipy.sparse
     import scipy.sparse.linalg
-
     import surefoot as sf
 
     states = np.arange(side * side)
     row, column = np.divmod(states, side)
-    ends = [np.clip(row + down, 0, side - 1) * side + np.clip(column + right, 0, side - 1) for down, right in ((0, 1), (1, 0), (0, -1), (-1, 0))]
+    ends = [
+        np.clip(row + down, 0, side - 1) * side + np.clip(column + right, 0, side - 1)
+        for down, right in ((0, 1), (1, 0), (0, -1), (-1, 0))
+    ]
     moves = [scipy.sparse.csr_array((np.ones(len(states)), (states, end)), shape=(len(states),) * 2) for end in ends]
     mean = sum(moves) / 4
     rewards = np.random.default_rng(0).random((len(states), 4))

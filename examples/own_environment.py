@@ -2,7 +2,6 @@
 
 import gymnasium as gym
 import numpy as np
-
 import surefoot as sf
 
 

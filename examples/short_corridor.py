@@ -1,7 +1,6 @@
 """A task whose states look alike, where only a random policy does well, checked against its exact optimum."""
 
 import numpy as np
-
 import surefoot as sf
 
 mdp = sf.FiniteMDP.builtin("mdp/Corridor")

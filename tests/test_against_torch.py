@@ -9,6 +9,7 @@ HIDDEN = [13, 7]
 RAW = {
     "normalize_observations": False,
     "normalize_rewards": False,
+    "noise_bonus": 0,
     "net_arch": HIDDEN,
     "n_envs": 3,
     "n_steps": 100,

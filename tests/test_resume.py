@@ -57,7 +57,9 @@ def test_a_resumed_run_equals_the_uninterrupted_one(env):
 def test_wrappers_resume_between_whole_episodes_too():
     settings = {"n_envs": 2, "n_episodes": 1, "schedule_steps": 240, "workers": 0}
     sf.REINFORCE(wrapped, out="run", **settings).learn(120)
-    assert np.array_equal(sf.resume("run", wrapped).learn(120).parameters(), sf.REINFORCE(wrapped, **settings).learn(240).parameters())
+    assert np.array_equal(
+        sf.resume("run", wrapped).learn(120).parameters(), sf.REINFORCE(wrapped, **settings).learn(240).parameters()
+    )
 
 
 def test_without_snapshots_a_run_resumes_with_new_episodes_and_says_so():

@@ -61,11 +61,7 @@ impl Mlp {
     pub fn initialize(&mut self, last_gain: f32, constants: f32, rng: &mut impl Rng) {
         let mut values = Vec::new();
         for (index, layer) in self.layers.iter().enumerate() {
-            let gain = if index + 1 == self.layers.len() {
-                last_gain
-            } else {
-                std::env::var("X_HGAIN").map_or(std::f32::consts::SQRT_2, |v| v.parse().unwrap())
-            };
+            let gain = if index + 1 == self.layers.len() { last_gain } else { std::f32::consts::SQRT_2 };
             values.extend(orthogonal(layer.outputs, layer.inputs, gain, rng));
             values.resize(values.len() + layer.outputs, 0.0);
         }

@@ -110,11 +110,8 @@ impl Learner {
 
     /// Puts the advantages on the scale for an update.
     pub fn scale_advantages(&self, settings: &Settings, samples: &mut Samples) {
-        match self.ledger.unit {
-            _ if settings.normalize_advantage => samples.standardize_advantages(),
-            Some(unit) => samples.rescale_advantages(0.0, f64::from(unit.scale).recip()),
-            None => {}
-        }
+        let unit = self.ledger.unit.map_or(1.0, |unit| unit.scale.into());
+        samples.scale_advantages((!settings.normalize_advantage).then_some(unit));
     }
 
     /// Ends an iteration: counts the batch, refits what is fitted after use, and adds its episodes to `log`.

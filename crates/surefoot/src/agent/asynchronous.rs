@@ -101,6 +101,6 @@ fn catch_up(copy: &mut Learner, shared: MutexGuard<Shared>) -> bool {
         own.model.set_parameters(critic.model.parameters());
         own.unit = critic.unit;
     }
-    copy.ledger.unit = learner.ledger.unit;
+    (copy.ledger.unit, copy.ledger.steps) = (learner.ledger.unit, learner.ledger.steps);
     learner.ledger.steps < shared.end
 }

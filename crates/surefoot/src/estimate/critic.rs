@@ -12,7 +12,7 @@ use crate::settings::{Settings, Target};
 /// Samples for the mean of Q over actions that cannot be listed.
 const ACTION_SAMPLES: usize = 4;
 /// The rows whose mean error is taken at face value.
-const TRUSTED_ROWS: usize = 2048;
+const TRUSTED_ROWS: f64 = 2048.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Form {
@@ -47,8 +47,7 @@ impl Critic {
             (!shares_basis && !policy.encoder.is_dense()).then(|| Encoder::dense(policy.observation_space()));
         let architecture =
             if shares_basis { policy.description.architecture.clone() } else { Architecture::mlp(settings) };
-        let head =
-            Head { outputs, gain: super::knob("X_CGAIN", 0.0) as f32, rng: Some(rng), ..Head::default() };
+        let head = Head { outputs, rng: Some(rng), ..Head::default() };
         let model = architecture.model(
             encoder.as_ref().unwrap_or(&policy.encoder),
             action_inputs,
@@ -72,14 +71,17 @@ impl Critic {
         }
     }
 
-    /// Removes the mean error on `samples`, or a part of it if they are few.
+    /// Shifts every value by the mean error on `samples`, as far as that error is common to them all.
     ///
-    /// Values drift together as the policy improves, and gradient steps are slow to follow such a drift.
+    /// Gradient steps are slow to follow values that drift together, above all where states look alike.
     pub fn recentre(&mut self, samples: &Samples) {
         let errors =
             samples.targets.iter().zip(&samples.values).map(|(target, value)| f64::from(target - value));
-        let shift = (errors.sum::<f64>() / samples.targets.len().max(TRUSTED_ROWS) as f64
-            * super::knob("X_SHIFT", 1.0)) as f32;
+        let (sum, squares) =
+            errors.fold((0.0, 0.0), |(sum, squares), error| (sum + error, squares + error * error));
+        let rows = samples.targets.len() as f64;
+        let common_share = sum * sum / rows / squares;
+        let shift = (common_share * sum / rows.max(TRUSTED_ROWS)) as f32;
         if shift.is_finite() {
             self.unit.origin += shift;
         }

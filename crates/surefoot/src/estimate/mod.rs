@@ -10,7 +10,7 @@ mod vine;
 pub use baseline::BaselineFunction;
 pub(crate) use baseline::LinearBaseline;
 pub(crate) use critic::{Critic, Form};
-pub(crate) use running::{RunningTargets, Unit, knob};
+pub(crate) use running::{RunningTargets, Unit};
 pub(crate) use samples::{Samples, Trial};
 use surefoot_env::Rng;
 use surefoot_nn::Team;
@@ -52,9 +52,7 @@ impl Estimator<'_> {
         }
         if let Some(plan) = self.vine {
             let final_values = match critic {
-                Some(critic) => {
-                    critic.values_of(team, policy, &rollout.vines.finals, |_| (), rng)?
-                }
+                Some(critic) => critic.values_of(team, policy, &rollout.vines.finals, |_| (), rng)?,
                 None => Vec::new(),
             };
             vine::set_trials(plan, &policy.family, rollout, &final_values, samples);

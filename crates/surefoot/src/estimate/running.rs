@@ -27,10 +27,9 @@ impl RunningTargets {
 
     /// The unit in which the targets are standard, once one has been other than zero.
     pub fn unit(&self) -> Option<Unit> {
-        let floor = knob("X_FLOOR", 0.1);
-        let origin = if floor >= 1.0 { 0.0 } else { self.mean };
         // Targets that hardly differ must not have their differences magnified without limit.
-        let variance = (self.mean_square - origin * origin).max(floor * floor * self.mean_square);
+        let (origin, variance) =
+            (self.mean, (self.mean_square - self.mean * self.mean).max(0.01 * self.mean_square));
         (self.mean_square > 0.0)
             .then(|| Unit { origin: origin as f32, scale: (variance.sqrt() as f32).max(1e-20) })
     }
@@ -47,8 +46,4 @@ impl Default for Unit {
     fn default() -> Self {
         Self { origin: 0.0, scale: 1.0 }
     }
-}
-
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
 }

@@ -27,6 +27,8 @@ pub(crate) struct Samples {
     pub gradient_scale: f32,
     pub trials_per_state: usize,
     pub trials: Vec<Trial>,
+    /// The advantages' standard deviation, once they have been scaled for an update.
+    pub advantage_deviation: f64,
     pub actions: Vec<f32>,
     /// Whether a state's importance weights are normalised again as the policy moves.
     pub self_normalized: bool,
@@ -49,21 +51,27 @@ impl Samples {
         &self.trials[row as usize * self.trials_per_state..][..self.trials_per_state]
     }
 
-    /// Sets each advantage to (advantage − `shift`)·`factor`.
-    pub fn rescale_advantages(&mut self, shift: f64, factor: f64) {
-        for trial in &mut self.trials {
-            trial.advantage = ((f64::from(trial.advantage) - shift) * factor) as f32;
-        }
-    }
-
-    /// Gives the advantages mean 0 and deviation 1. Equal ones all become 0, and a single one is only scaled.
-    pub fn standardize_advantages(&mut self) {
+    /// Divides the advantages by `unit`. Without one, gives them mean 0 and deviation 1: equal ones all become 0,
+    /// and a single one keeps its sign.
+    pub fn scale_advantages(&mut self, unit: Option<f64>) {
         let count = self.states.len() as f64;
         // Rows without trials have shares of zero.
-        let sum = |term: &dyn Fn(f64) -> f64| sum_of(&self.trials, term);
-        let mean = if count > 1.0 { sum(&|advantage| advantage) / count } else { 0.0 };
-        let deviation = (sum(&|advantage| (advantage - mean).powi(2)) / (count - 1.0).max(1.0)).sqrt();
-        self.rescale_advantages(mean, if deviation > 1e-6 * mean.abs() { deviation.recip() } else { 0.0 });
+        let terms = || self.trials.iter().map(|trial| (f64::from(trial.share), f64::from(trial.advantage)));
+        let mean = if count > 1.0 {
+            terms().map(|(share, advantage)| share * advantage).sum::<f64>() / count
+        } else {
+            0.0
+        };
+        let scatter: f64 = terms().map(|(share, advantage)| share * (advantage - mean).powi(2)).sum();
+        let deviation = (scatter / (count - 1.0).max(1.0)).sqrt();
+        let (shift, factor) = match unit {
+            Some(unit) => (0.0, unit.recip()),
+            None => (mean, if deviation > 1e-6 * mean.abs() { deviation.recip() } else { 0.0 }),
+        };
+        self.advantage_deviation = deviation * factor;
+        self.trials
+            .iter_mut()
+            .for_each(|trial| trial.advantage = ((f64::from(trial.advantage) - shift) * factor) as f32);
     }
 
     /// The share of the targets' variance that the critic foresaw.
@@ -78,9 +86,4 @@ impl Samples {
         let total = if self.values.is_empty() { 0.0 } else { variance(&|row| self.targets[row]) };
         (total > 0.0).then(|| 1.0 - variance(&|row| self.targets[row] - self.values[row]) / total)
     }
-}
-
-#[inline(always)]
-fn sum_of(trials: &[Trial], term: &dyn Fn(f64) -> f64) -> f64 {
-    trials.iter().map(|trial| f64::from(trial.share) * term(trial.advantage.into())).sum()
 }

@@ -258,6 +258,19 @@ impl<'a> Distribution<'a> {
         self.gaussians().for_each(|(_, _, spread)| gradient[spread] += weight);
     }
 
+    /// Σ min(log σ, 0). Beyond σ = 1 most samples are clipped, and more noise explores nothing new.
+    #[inline]
+    pub fn noise(self) -> f32 {
+        self.gaussians().map(|(_, _, spread)| self.logs[spread].min(0.0)).sum()
+    }
+
+    #[inline]
+    pub fn add_noise_gradient(self, weight: f32, gradient: &mut [f32]) {
+        self.gaussians()
+            .filter(|&(_, _, spread)| self.logs[spread] < 0.0)
+            .for_each(|(_, _, spread)| gradient[spread] += weight);
+    }
+
     /// KL(`old`‖self)
     #[inline]
     pub fn kl_from(self, old: Self) -> f32 {

@@ -104,7 +104,7 @@ settings! {
     }
     "Environment" {
         /// Environments that run side by side
-        n_envs: usize = 16, Within(1.0, 1e6), ALWAYS;
+        n_envs: usize = 8, Within(1.0, 1e6), ALWAYS;
         /// Steps per environment per iteration
         n_steps: usize = 128, Within(1.0, 1e9), STEPS;
         /// Whole episodes per environment per iteration, in place of n_steps
@@ -136,7 +136,7 @@ settings! {
         /// The highest frequency in each dimension
         fourier_order: usize = 3, Within(1.0, 1024.0), FOURIER;
         /// The starting log standard deviation of continuous actions, whose bounds count as -1 and 1
-        log_std_init: f64 = -0.5, Within(-20.0, 20.0), ALWAYS;
+        log_std_init: f64 = -0.6, Within(-20.0, 20.0), ALWAYS;
         /// A policy file to start from, for fine-tuning; it decides the network
         init_policy: Option<PathBuf> = None, Any, ALWAYS;
         /// Standardise observations by their running mean and deviation
@@ -144,13 +144,14 @@ settings! {
     }
     "Estimate" {
         /// The discount factor
-        gamma: f64 = 0.99, Within(0.0, 1.0), ALWAYS;
+        gamma: f64 = 0.992, Within(0.0, 1.0), ALWAYS;
         /// The estimate of an action's worth
         target: Target = Target::Gae, Any, ALWAYS;
         /// What is subtracted from the target
         baseline: Baseline = Baseline::Value, Any, ALWAYS;
-        /// How far targets look before trusting the critic: 0 is one step, 1 is the whole rollout
-        gae_lambda: f64 = 0.95, Within(0.0, 1.0), LAMBDA;
+        /// How far targets look before trusting the critic: 0 is one step, 1 is the whole rollout; by
+        /// default it rises with a gamma above 0.992
+        gae_lambda: f64 = 0.94, Within(0.0, 1.0), LAMBDA;
         /// Rewards in a target before the critic takes over
         bootstrap_steps: usize = 20, AtLeast(1.0), N_STEP;
         /// Weight step t of an episode by gamma^t, which is unbiased but usually learns worse
@@ -202,6 +203,9 @@ settings! {
         kl_schedule: Schedule = Schedule::Constant, Any, SIZED;
         /// The weight of the entropy bonus
         ent_coef: f64 = 0.0, Within(-1e6, 1e6), ALWAYS;
+        /// The weight of a bonus that keeps continuous actions noisy, as a share of the advantages' deviation;
+        /// it falls on the linear schedule
+        noise_bonus: f64 = 0.045, Within(0.0, 1e6), ALWAYS;
         /// Conjugate-gradient steps
         cg_max_steps: usize = 10, Within(1.0, 1e6), FISHER;
         /// Added to the Fisher matrix's diagonal
@@ -216,7 +220,7 @@ settings! {
         n_critic_updates: usize = 0, Within(0.0, 1e6), CRITIC;
         /// The weight of the critic's loss beside the policy's
         vf_coef: f64 = 0.5, Within(0.0, 1e9), JOINT_CRITIC;
-        /// The critic's step size, where it differs from learning_rate
+        /// The critic's step size, or none for learning_rate, which is the default once that is set
         critic_learning_rate: Option<f64> = None, Within(0.0, 1e6), OWN_RATE;
     }
 }

@@ -1,8 +1,8 @@
 //! The parts that each algorithm picks, and the defaults that follow from the parts.
 
-use surefoot_nn::OptimizerKind;
+use surefoot_nn::{Activation, OptimizerKind};
 
-use super::{Algorithm, FeatureKind, PolicyKind, Sampling, Settings, Target, Update};
+use super::{Algorithm, FeatureKind, PolicyKind, Sampling, Schedule, Settings, Target, Update};
 
 /// The steps in an iteration that the defaults aim at, however many environments there are.
 const BATCH_STEPS: usize = 2048;
@@ -12,8 +12,11 @@ impl Settings {
         match self.algorithm {
             Algorithm::Reinforce => self.target = Target::RewardToGo,
             Algorithm::ActorCritic => self.target = Target::Q,
-            Algorithm::A2c | Algorithm::PolicyGradient => {}
-            Algorithm::A3c => self.asynchronous = true,
+            Algorithm::PolicyGradient => {}
+            // Their batches are tiny, and longer runs of steps in them matter more than more environments.
+            Algorithm::A2c | Algorithm::A3c => {
+                (self.n_envs, self.asynchronous) = (4, self.algorithm == Algorithm::A3c)
+            }
             Algorithm::Npg => self.update = Update::Natural,
             Algorithm::Trpo => self.update = Update::TrustRegion,
             Algorithm::Ppo => self.update = Update::Clipped,
@@ -22,31 +25,30 @@ impl Settings {
 
     /// Sets what suits the parts. Whatever the user gave is applied again afterwards.
     pub(super) fn suit_parts(&mut self) {
+        // Who asks for a far horizon needs targets that reach further than a young critic can see.
+        self.gae_lambda = ((1000.0 - 7500.0 * (1.0 - self.gamma)).round() / 1000.0).clamp(0.94, 0.995);
         self.n_steps = BATCH_STEPS.div_ceil(self.n_envs).max(32);
         match self.update {
-            Update::Gradient if self.bootstraps() && self.sampling == Sampling::SinglePath => {
-                self.n_steps = 128_usize.div_ceil(self.n_envs).max(5);
-                self.optimizer = OptimizerKind::RmsProp;
-                self.normalize_advantage = true;
-            }
-            Update::Gradient => {
-                self.learning_rate = 3e-3;
-                self.critic_learning_rate = Some(1e-3);
-                self.n_critic_updates = 2;
-            }
+            Update::Gradient => self.suit_gradient_steps(),
             Update::Natural | Update::TrustRegion => {
-                self.target_kl = Some(0.01);
-                self.n_critic_updates = 5;
-                self.max_grad_norm = None;
+                // Without a line search, steps have to be more careful.
+                self.target_kl = Some(if self.update == Update::TrustRegion { 0.025 } else { 0.015 });
+                self.kl_schedule = Schedule::Linear;
+                self.fit_critic_apart(8, 128);
+                (self.lr_schedule, self.max_grad_norm) = (Schedule::Constant, None);
             }
-            Update::KlPenalty => self.target_kl = Some(0.01),
-            Update::Clipped => {}
+            Update::KlPenalty | Update::Clipped => {
+                (self.learning_rate, self.critic_learning_rate) = (5e-4, Some(1e-3));
+                self.noise_bonus = 0.03;
+                self.target_kl = (self.update == Update::KlPenalty).then_some(0.01);
+            }
         }
         if !self.bootstraps() {
             self.n_episodes = Some(8_usize.div_ceil(self.n_envs));
         }
         if self.sampling == Sampling::Vine {
-            self.n_critic_updates = 5;
+            // The critic learns from the whole trunk, and the policy only from the states with branches.
+            self.fit_critic_apart(8, 128);
         }
         if self.features != FeatureKind::None {
             self.policy = PolicyKind::Linear;
@@ -61,13 +63,39 @@ impl Settings {
         }
     }
 
+    fn suit_gradient_steps(&mut self) {
+        if self.target == Target::Q {
+            // Q has to resolve small differences between actions, which takes a short horizon and a fast critic.
+            (self.gamma, self.gae_lambda, self.activation) = (0.98, 0.5, Activation::Relu);
+            (self.learning_rate, self.critic_learning_rate) = (3e-4, Some(2e-3));
+            self.n_steps = self.n_steps.div_ceil(2);
+            self.fit_critic_apart(4, 64);
+        } else if !self.bootstraps() || self.sampling == Sampling::Vine {
+            // The noise of whole returns grows with the horizon.
+            self.gamma = 0.975;
+            (self.learning_rate, self.critic_learning_rate) = (2e-3, Some(1e-3));
+            self.fit_critic_apart(2, 256);
+        } else {
+            self.gamma = 0.985;
+            self.n_steps = 80_usize.div_ceil(self.n_envs).max(5);
+            (self.optimizer, self.critic_learning_rate) = (OptimizerKind::RmsProp, Some(2e-3));
+        }
+    }
+
+    fn fit_critic_apart(&mut self, epochs: usize, batch_size: usize) {
+        if !self.asynchronous {
+            (self.n_critic_updates, self.batch_size) = (epochs, batch_size);
+        }
+    }
+
     /// A parameter of a shallow model has to move much further than one of a deep network.
     fn suit_shallow_policy(&mut self) {
         let factor = if self.policy == PolicyKind::Tabular { 30.0 } else { 10.0 };
         let critic_rate = self.critic_learning_rate.unwrap_or(self.learning_rate)
             * if self.has_basis() { factor } else { 1.0 };
         if self.is_first_order() {
-            self.learning_rate *= factor;
+            // The caution that a deep policy needs with a Q critic would leave a shallow one standing still.
+            self.learning_rate *= if self.target == Target::Q { 10.0 * factor } else { factor };
             self.critic_learning_rate = Some(critic_rate);
         } else {
             self.learning_rate = critic_rate;

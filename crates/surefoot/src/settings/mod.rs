@@ -109,6 +109,10 @@ impl Settings {
         settings.pick_parts();
         apply(&mut settings)?;
         settings.suit_parts();
+        if overrides.contains_key("learning_rate") {
+            // As in Stable-Baselines3, one rate is for both networks.
+            settings.critic_learning_rate = None;
+        }
         apply(&mut settings)?;
         settings.check()?;
         if let Some((ignored, _)) = given.iter().find(|(setting, _)| !setting.applies(&settings)) {

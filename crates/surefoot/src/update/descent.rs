@@ -67,8 +67,7 @@ impl Updater {
         rows: &[u32],
     ) -> Slope {
         let (Context { settings, samples, .. }, policy) = (context, &learner.policy);
-        let mut surrogate =
-            Surrogate { ent_coef: settings.ent_coef as f32, ..Surrogate::plain(samples, &policy.family) };
+        let mut surrogate = Surrogate::with_bonuses(samples, &policy.family, settings, learner.ledger.steps);
         let mut scale = 1.0;
         match settings.update {
             Update::Clipped => {

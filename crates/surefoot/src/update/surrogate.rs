@@ -1,13 +1,14 @@
 //! The objective that every update raises.
 //!
 //! With ρ = π(a|s)/π_old(a|s), a state's term is Σ share·ρ·Â over its trials, divided by Σ share·ρ if it is
-//! self-normalised. Clipping replaces ρÂ by min(ρÂ, clip(ρ, 1 − c, 1 + c)Â). An entropy bonus is added and a
-//! multiple of KL(π_old‖π) taken away.
+//! self-normalised. Clipping replaces ρÂ by min(ρÂ, clip(ρ, 1 − c, 1 + c)Â). Bonuses for entropy and noise are
+//! added, and a multiple of KL(π_old‖π) taken away.
 
 use surefoot_nn::{Batch, Model, Passes, Team, Tile, vector};
 
 use crate::estimate::Samples;
 use crate::policy::{Distributions, Family};
+use crate::settings::{Schedule, Settings};
 
 /// One thread's memory for the objective.
 #[derive(Default)]
@@ -29,6 +30,7 @@ pub(crate) struct Surrogate<'a> {
     pub family: &'a Family,
     pub clip_range: f32,
     pub ent_coef: f32,
+    pub noise_bonus: f32,
     /// The weight of the KL; with `Some(0.0)` it is only measured.
     pub kl_coef: Option<f32>,
 }
@@ -36,7 +38,17 @@ pub(crate) struct Surrogate<'a> {
 impl<'a> Surrogate<'a> {
     /// No clipping, bonus or penalty.
     pub fn plain(samples: &'a Samples, family: &'a Family) -> Self {
-        Self { samples, family, clip_range: f32::INFINITY, ent_coef: 0.0, kl_coef: None }
+        Self { samples, family, clip_range: f32::INFINITY, ent_coef: 0.0, noise_bonus: 0.0, kl_coef: None }
+    }
+
+    /// With the bonuses that `settings` give after `steps`.
+    pub fn with_bonuses(samples: &'a Samples, family: &'a Family, settings: &Settings, steps: u64) -> Self {
+        // In proportion to the advantages, so that it never outweighs them, and shared among the actions.
+        let bonus = settings.noise_bonus
+            * Schedule::Linear.factor(settings.progress(steps))
+            * samples.advantage_deviation;
+        let noise_bonus = if family.gaussians() > 0 { bonus as f32 / family.gaussians() as f32 } else { 0.0 };
+        Self { ent_coef: settings.ent_coef as f32, noise_bonus, ..Self::plain(samples, family) }
     }
 
     pub fn measure(
@@ -73,7 +85,7 @@ impl<'a> Surrogate<'a> {
     /// Sums the objective and the KL. With a `slope`, the cotangent becomes that times the objective's gradient.
     #[inline(always)]
     fn tile(self, Scratch { new, ratios }: &mut Scratch, tile: Tile, slope: Option<f32>) -> [f64; 2] {
-        let Self { samples, family, clip_range, ent_coef, kl_coef } = self;
+        let Self { samples, family, clip_range, ent_coef, noise_bonus, kl_coef } = self;
         let (count, width) = (samples.trials_per_state, family.action_width);
         let action =
             |row: u32, trial: usize| &samples.actions[(row as usize * count + trial) * width..][..width];
@@ -113,6 +125,11 @@ impl<'a> Surrogate<'a> {
                         gradient,
                     );
                 }
+            }
+            if noise_bonus != 0.0 {
+                term += noise_bonus * distribution.noise();
+                slope
+                    .inspect(|slope| distribution.add_noise_gradient(slope * weight * noise_bonus, gradient));
             }
             if ent_coef != 0.0 {
                 term += ent_coef * distribution.entropy();

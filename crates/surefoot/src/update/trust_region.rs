@@ -27,7 +27,7 @@ pub(super) fn step(
     let Context { settings, samples, watch } = context;
     let (model, family) = (&mut *policy.model, &*policy.family);
     let delta = settings.scheduled_kl(ledger.steps).unwrap_or_default();
-    let surrogate = Surrogate { ent_coef: settings.ent_coef as f32, ..Surrogate::plain(samples, family) };
+    let surrogate = Surrogate::with_bonuses(samples, family, settings, ledger.steps);
 
     // 1. g is the gradient of the surrogate at θ_old.
     let before = surrogate.differentiate(team, passes, model, &samples.states, -1.0).objective;

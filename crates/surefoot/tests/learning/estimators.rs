@@ -47,7 +47,6 @@ fn unbiased_estimators_agree_with_the_exact_gradient_and_controls_do_not() {
         for control in ["reward-to-go, no gamma^t", "GAE(0.5), untrained V", "vine, self-normalised"] {
             assert!(find(&analysis, control).biased, "{control}");
         }
-        assert_less_noisy(&analysis, "vine, all actions", "vine, all actions, independent branches");
         // With four branches the self-normalised gradient is three quarters of the true one.
         let vine = find(&analysis, "vine, self-normalised");
         for ((mean, error), exact) in vine.mean.iter().zip(&vine.standard_errors).zip(&analysis.gradient) {
@@ -65,12 +64,13 @@ fn assert_less_noisy(analysis: &Analysis, calm: &str, noisy: &str) {
 
 #[test]
 fn variance_falls_with_each_refinement() {
-    let analysis = study(&mdp("mdp/OffsetChain", json!({})), 200_000);
+    let analysis = analyze(&mdp("mdp/OffsetChain", json!({})), &AnalyzeOptions::default(), &()).unwrap();
     let falls = [
         ("whole trajectory", "reward-to-go"),
         ("reward-to-go", "reward-to-go, exact V baseline"),
         ("reward-to-go", "reward-to-go, running mean baseline"),
         ("reward-to-go", "reward-to-go, linear baseline"),
+        ("vine, all actions, independent branches", "vine, all actions"),
     ];
     falls.into_iter().for_each(|(from, to)| assert_less_noisy(&analysis, to, from));
     let curve = &analysis.curve;

@@ -91,7 +91,8 @@ fn every_algorithm_learns_at_any_scale_of_rewards_features_and_actions() {
     for &(name, algorithm) in Algorithm::ALL {
         for (scale, offset) in [(1e-6, 0.0), (1e6, 1e6)] {
             let env = Environment::new(move || Aim { scale, offset, target: 0.0 });
-            let agent = trained(try_agent(algorithm, &env, json!({"net_arch": [16]})).unwrap(), 60_000);
+            let steps = if algorithm == Algorithm::ActorCritic { 600_000 } else { 120_000 };
+            let agent = trained(try_agent(algorithm, &env, json!({"net_arch": [16]})).unwrap(), steps);
             let miss =
                 -evaluate(agent.policy(), &env, EvalOptions { episodes: 100, ..Default::default() }, &())
                     .unwrap()

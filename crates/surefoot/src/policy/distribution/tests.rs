@@ -47,6 +47,7 @@ fn gradients_match_finite_differences() {
         |new, gradient| new.add_log_prob_gradient(&action, 1.0, gradient),
     );
     assert_gradient(|new| new.entropy(), |new, gradient| new.add_entropy_gradient(1.0, gradient));
+    assert_gradient(|new| new.noise(), |new, gradient| new.add_noise_gradient(1.0, gradient));
     with(&outputs(2), |old| {
         assert_gradient(|new| new.kl_from(old), |new, gradient| new.add_kl_gradient(old, 1.0, gradient))
     });
