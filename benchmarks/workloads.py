@@ -121,7 +121,7 @@ def planar_steps(env, steps):
 
     command = ["cargo", "run", "-q", "--release", "-p", "surefoot-planar", "--example", "random_steps", "--"]
     words = subprocess.run([*command, env, str(steps), "16"], capture_output=True, text=True, check=True).stdout.split()
-    return float(words[words.index("steps/s") - 1])
+    return float(words[words.index("steps/s,") - 1])
 
 
 def grid_evaluation(library, gamma, side=317):

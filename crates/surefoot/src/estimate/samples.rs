@@ -46,11 +46,6 @@ impl Samples {
         self.own_critic_inputs.as_ref().unwrap_or(&self.inputs)
     }
 
-    #[inline]
-    pub fn trials_of(&self, row: u32) -> &[Trial] {
-        &self.trials[row as usize * self.trials_per_state..][..self.trials_per_state]
-    }
-
     /// Divides the advantages by `unit`. Without one, gives them mean 0 and deviation 1: equal ones all become 0,
     /// and a single one keeps its sign.
     pub fn scale_advantages(&mut self, unit: Option<f64>) {

@@ -81,12 +81,15 @@ pub(crate) struct Distributions {
     logs: Vec<f32>,
     /// Their exponentials: probabilities and standard deviations.
     exps: Vec<f32>,
+    /// Whether the outputs given to `set` forbade anything.
+    is_masked: bool,
 }
 
 impl Distributions {
     pub fn set(&mut self, family: &Family, outputs: &[f32]) {
         self.logs.clear();
         self.logs.extend_from_slice(outputs);
+        self.is_masked = outputs.iter().fold(false, |any, &output| any | is_forbidden(output));
         self.normalize(family);
     }
 
@@ -94,7 +97,9 @@ impl Distributions {
     pub fn set_masked_like(&mut self, family: &Family, outputs: &[f32], old: &Self, rows: &[u32]) {
         self.logs.clear();
         self.logs.extend_from_slice(outputs);
-        for (logits, &row) in self.logs.chunks_exact_mut(family.width).zip(rows) {
+        for (logits, &row) in
+            self.logs.chunks_exact_mut(family.width).zip(if old.is_masked { rows } else { &[] })
+        {
             for (logit, &old) in logits.iter_mut().zip(&old.row(family, row as usize).logs[..family.logits]) {
                 *logit = if is_forbidden(old) { FORBIDDEN } else { *logit };
             }
@@ -103,25 +108,39 @@ impl Distributions {
     }
 
     fn normalize(&mut self, family: &Family) {
-        let starts = (0..self.logs.len()).step_by(family.width);
         for (_, range) in &family.choices {
-            for start in starts.clone() {
-                let logits = &mut self.logs[start..][range.clone()];
-                let top = logits.iter().fold(FORBIDDEN, |top, &logit| if logit > top { logit } else { top });
-                logits.iter_mut().for_each(|logit| *logit -= top);
-            }
+            with_small_len(
+                range.len(),
+                #[inline(always)]
+                |len| {
+                    for row in self.logs.chunks_exact_mut(family.width) {
+                        let logits = &mut row[range.start..][..len];
+                        let top = logits
+                            .iter()
+                            .fold(FORBIDDEN, |top, &logit| if logit > top { logit } else { top });
+                        logits.iter_mut().for_each(|logit| *logit -= top);
+                    }
+                },
+            );
         }
         self.exps.clone_from(&self.logs);
         vector::exp(&mut self.exps);
         for (_, range) in &family.choices {
-            for start in starts.clone() {
-                let (logs, exps) =
-                    (&mut self.logs[start..][range.clone()], &mut self.exps[start..][range.clone()]);
-                let total: f32 = exps.iter().sum();
-                let (log_total, share) = (total.ln(), total.recip());
-                logs.iter_mut().for_each(|log| *log -= log_total);
-                exps.iter_mut().for_each(|exp| *exp *= share);
-            }
+            with_small_len(
+                range.len(),
+                #[inline(always)]
+                |len| {
+                    for (logs, exps) in
+                        self.logs.chunks_exact_mut(family.width).zip(self.exps.chunks_exact_mut(family.width))
+                    {
+                        let (logs, exps) = (&mut logs[range.start..][..len], &mut exps[range.start..][..len]);
+                        let total: f32 = exps.iter().sum();
+                        let (log_total, share) = (total.ln(), total.recip());
+                        logs.iter_mut().for_each(|log| *log -= log_total);
+                        exps.iter_mut().for_each(|exp| *exp *= share);
+                    }
+                },
+            );
         }
     }
 
@@ -133,6 +152,18 @@ impl Distributions {
     pub fn row<'a>(&'a self, family: &'a Family, row: usize) -> Distribution<'a> {
         let range = row * family.width..(row + 1) * family.width;
         Distribution { family, logs: &self.logs[range.clone()], exps: &self.exps[range] }
+    }
+}
+
+/// Calls `work(len)`, compiled apart for the lengths at which setting up a loop costs more than running it.
+#[inline(always)]
+fn with_small_len(len: usize, mut work: impl FnMut(usize)) {
+    match len {
+        0 => {}
+        2 => work(2),
+        3 => work(3),
+        4 => work(4),
+        _ => work(len),
     }
 }
 
@@ -225,10 +256,13 @@ impl<'a> Distribution<'a> {
 
     #[inline(always)]
     pub fn add_log_prob_gradient(self, action: &[f32], weight: f32, gradient: &mut [f32]) {
-        gradient
-            .iter_mut()
-            .zip(self.probabilities())
-            .for_each(|(slope, probability)| *slope -= weight * probability);
+        with_small_len(
+            self.family.logits,
+            #[inline(always)]
+            |len| {
+                gradient[..len].iter_mut().zip(&self.exps[..len]).for_each(|(slope, p)| *slope -= weight * p);
+            },
+        );
         for (slot, range) in &self.family.choices {
             gradient[range.start + action[*slot] as usize] += weight;
         }

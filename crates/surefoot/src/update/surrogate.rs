@@ -84,16 +84,32 @@ impl<'a> Surrogate<'a> {
 
     /// Sums the objective and the KL. With a `slope`, the cotangent becomes that times the objective's gradient.
     #[inline(always)]
-    fn tile(self, Scratch { new, ratios }: &mut Scratch, tile: Tile, slope: Option<f32>) -> [f64; 2] {
+    fn tile(self, scratch: &mut Scratch, tile: Tile, slope: Option<f32>) -> [f64; 2] {
+        // Compiled apart, the usual case loses its loops over trials, which cost more than the mathematics.
+        match self.samples.trials_per_state {
+            1 => self.tile_of(1, scratch, tile, slope),
+            count => self.tile_of(count, scratch, tile, slope),
+        }
+    }
+
+    #[inline(always)]
+    fn tile_of(
+        self,
+        count: usize,
+        Scratch { new, ratios }: &mut Scratch,
+        tile: Tile,
+        slope: Option<f32>,
+    ) -> [f64; 2] {
         let Self { samples, family, clip_range, ent_coef, noise_bonus, kl_coef } = self;
-        let (count, width) = (samples.trials_per_state, family.action_width);
+        let width = family.action_width;
+        let trials_of = |row: u32| &samples.trials[row as usize * count..][..count];
         let action =
             |row: u32, trial: usize| &samples.actions[(row as usize * count + trial) * width..][..width];
         new.set_masked_like(family, tile.outputs, &samples.old, tile.rows);
         ratios.resize(tile.rows.len() * count, 0.0);
         for (index, &row) in tile.rows.iter().enumerate() {
             let distribution = new.row(family, index);
-            for (k, trial) in samples.trials_of(row).iter().enumerate() {
+            for (k, trial) in trials_of(row).iter().enumerate() {
                 ratios[index * count + k] = distribution.log_prob(action(row, k)) - trial.log_prob;
             }
         }
@@ -102,7 +118,7 @@ impl<'a> Surrogate<'a> {
         let (mut objective, mut divergence) = (0.0, 0.0);
         for (index, &row) in tile.rows.iter().enumerate() {
             let (distribution, weight) = (new.row(family, index), samples.weights[row as usize]);
-            let trials = || samples.trials_of(row).iter().zip(&ratios[index * count..]);
+            let trials = || trials_of(row).iter().zip(&ratios[index * count..][..count]);
             let bounded =
                 |ratio: f32, advantage: f32| ratio.max(1.0 - clip_range).min(1.0 + clip_range) * advantage;
             let mut term: f32 = trials()
