@@ -43,7 +43,7 @@ def whole_process(command, **environ):
 
 
 def pendulum(threads):
-    flags = "--n-envs 4 --n-steps 1024 --activation relu --batch-size 256 --n-epochs 2 --gamma 0.9"
+    flags = "--n-envs 4 --n-steps 1024 --activation relu --batch-size 256 --n-epochs 2 --gamma 0.9 --noise-bonus 0"
     with tempfile.TemporaryDirectory() as out:
         command = [ROOT / "target/release/surefoot", "train", "ppo", "Pendulum-v1", *flags.split()]
         return whole_process(

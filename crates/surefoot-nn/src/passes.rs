@@ -10,13 +10,16 @@ use crate::team::Team;
 
 /// Rows that go through the network together; their activations stay in the nearest caches.
 const TILE_ROWS: usize = 64;
-/// A shard has its own gradient, which is worth adding up only for this many rows.
-const SHARD_ROWS: usize = 128;
 const MAX_SHARDS: usize = 32;
 /// The memory for all shards' gradients, and again for the activations kept between metric products.
 const BUDGET_BYTES: usize = 256 << 20;
 /// Floats that are worth a thread of their own when gradients are added.
 const SUM_GRAIN: usize = 1 << 15;
+
+/// The rows that make a shard worth its own gradient and a hand-over to another thread.
+fn shard_rows(model: &dyn Model) -> usize {
+    if model.parameters().len() <= 8192 { 256 } else { 128 }
+}
 
 /// Some rows of a matrix of inputs.
 #[derive(Clone, Copy)]
@@ -87,14 +90,14 @@ pub struct Passes<Scratch = ()> {
 
 impl Passes {
     /// Whether a batch of `rows` is too small to be shared among threads.
-    pub fn is_serial(rows: usize) -> bool {
-        rows < 2 * SHARD_ROWS
+    pub fn is_serial(model: &dyn Model, rows: usize) -> bool {
+        rows < 2 * shard_rows(model)
     }
 
     /// Writes the outputs for every row of `inputs`.
     pub fn outputs(team: &mut Team, model: &dyn Model, inputs: &[f32], outputs: &mut [f32]) {
         let width = model.outputs();
-        team.split(outputs, SHARD_ROWS * width, |start, outputs| {
+        team.split(outputs, shard_rows(model) * width, |start, outputs| {
             let (mut tape, mut workspace) = (Tape::default(), Workspace::default());
             for (tile, outputs) in outputs.chunks_mut(TILE_ROWS * width).enumerate() {
                 let rows: [u32; TILE_ROWS] =
@@ -195,7 +198,7 @@ impl<Scratch: Default + Send> Passes<Scratch> {
         let (rows, parameters) = (batch.rows.len(), model.parameters());
         let affordable = (BUDGET_BYTES / size_of_val(parameters)).clamp(1, MAX_SHARDS);
         // A power of two divides evenly among the usual numbers of threads.
-        let count = 1 << (rows / SHARD_ROWS).clamp(1, affordable).ilog2();
+        let count = 1 << (rows / shard_rows(model)).clamp(1, affordable).ilog2();
         if self.shards.len() < count {
             self.shards.resize_with(count, Shard::default);
         }

@@ -14,14 +14,16 @@ const TIME_STEP: f64 = 0.05;
 pub struct Pendulum {
     angle: f64,
     spin: f64,
-    /// The angle's sine, which both the observation and the next step need.
+    /// The angle in [−π, π] and its sine, which both the observation and the next step need.
+    wrapped: f64,
     sin: f64,
 }
 
 impl Pendulum {
     fn place(&mut self, angle: f64, spin: f64) -> [f64; 3] {
-        let (sin, cos) = angle.sin_cos();
-        *self = Self { angle, spin, sin };
+        let wrapped = wrap(angle);
+        let (sin, cos) = wrapped.sin_cos();
+        *self = Self { angle, spin, wrapped, sin };
         [cos, sin, spin]
     }
 }
@@ -46,7 +48,7 @@ impl Env for Pendulum {
     fn step(&mut self, action: Action, _: &mut Rng, observation: &mut [f32]) -> Step {
         // Gymnasium leaves the torque terms in single precision.
         let torque = action[0].clamp(-MAX_TORQUE, MAX_TORQUE);
-        let cost = wrap(self.angle).powi(2) + 0.1 * self.spin.powi(2) + f64::from(0.001 * (torque * torque));
+        let cost = self.wrapped.powi(2) + 0.1 * self.spin.powi(2) + f64::from(0.001 * (torque * torque));
         let acceleration = 1.5 * GRAVITY * self.sin + f64::from(3.0 * torque);
         let spin = (self.spin + acceleration * TIME_STEP).clamp(-MAX_SPIN, MAX_SPIN);
         write(observation, self.place(self.angle + spin * TIME_STEP, spin));

@@ -125,16 +125,21 @@ impl Stage {
         if let Some((row, fault)) = bad_mask {
             return Err(self.fault(row, &fault));
         }
-        let width = family.action_width;
-        self.samples.resize(self.active.len() * width, 0.0);
-        for (row, &env) in self.active.iter().enumerate() {
-            choose(
-                row,
-                env,
-                self.actor.distributions.row(family, row),
-                &mut self.samples[row * width..][..width],
-            );
-        }
+        self.samples.resize(self.active.len() * family.action_width, 0.0);
+        family.specialize(
+            #[inline(always)]
+            |layout| {
+                let width = layout.action_width();
+                for (row, &env) in self.active.iter().enumerate() {
+                    choose(
+                        row,
+                        env,
+                        self.actor.distributions.row_in(layout, row),
+                        &mut self.samples[row * width..][..width],
+                    );
+                }
+            },
+        );
         Ok(())
     }
 

@@ -45,7 +45,11 @@ impl Bounds {
     pub fn ready(&self, samples: &[f32], actions: &mut [f32]) {
         for ((action, sample), bound) in actions.iter_mut().zip(samples).zip(self.0.iter().cycle()) {
             let value = bound.centre + bound.radius * sample;
-            *action = if bound.whole { value.round() } else { value }.clamp(bound.low, bound.high);
+            *action = value.max(bound.low).min(bound.high);
+        }
+        if self.0.iter().any(|bound| bound.whole) {
+            let whole = actions.iter_mut().zip(self.0.iter().cycle()).filter(|(_, bound)| bound.whole);
+            whole.for_each(|(action, _)| *action = action.round());
         }
     }
 

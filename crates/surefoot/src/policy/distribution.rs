@@ -28,6 +28,22 @@ pub(crate) struct Family {
     pub action_width: usize,
 }
 
+/// A [`Family`] by value, so that the compiler can see what is constant about it.
+#[derive(Clone, Copy)]
+pub(crate) struct Layout<'a> {
+    choices: &'a [(usize, Range<usize>)],
+    reals: &'a [usize],
+    logits: usize,
+    pub width: usize,
+}
+
+impl Layout<'_> {
+    #[inline(always)]
+    pub fn action_width(self) -> usize {
+        self.choices.len() + self.reals.len()
+    }
+}
+
 impl Family {
     pub fn new(space: &Space) -> Self {
         let (mut choices, mut reals, mut logits) = (Vec::new(), Vec::new(), 0);
@@ -41,6 +57,26 @@ impl Family {
             }
         }
         Self { width: logits + 2 * reals.len(), action_width: space.width(), choices, reals, logits }
+    }
+
+    #[inline(always)]
+    pub fn layout(&self) -> Layout<'_> {
+        Layout { choices: &self.choices, reals: &self.reals, logits: self.logits, width: self.width }
+    }
+
+    /// Calls `work` with the layout, compiled apart for the smallest spaces, where loops cost more than their bodies.
+    #[inline(always)]
+    pub fn specialize<T>(&self, work: impl FnOnce(Layout) -> T) -> T {
+        match (&self.choices[..], self.reals.len()) {
+            ([], 1) => work(Layout { choices: &[], reals: &[0], logits: 0, width: 2 }),
+            ([_], 0) => work(Layout {
+                choices: &[(0, 0..self.logits)],
+                reals: &[],
+                logits: self.logits,
+                width: self.logits,
+            }),
+            _ => work(self.layout()),
+        }
     }
 
     pub fn gaussians(&self) -> usize {
@@ -150,6 +186,11 @@ impl Distributions {
 
     #[inline(always)]
     pub fn row<'a>(&'a self, family: &'a Family, row: usize) -> Distribution<'a> {
+        self.row_in(family.layout(), row)
+    }
+
+    #[inline(always)]
+    pub fn row_in<'a>(&'a self, family: Layout<'a>, row: usize) -> Distribution<'a> {
         let range = row * family.width..(row + 1) * family.width;
         Distribution { family, logs: &self.logs[range.clone()], exps: &self.exps[range] }
     }
@@ -175,7 +216,7 @@ pub(crate) fn is_forbidden(logit: f32) -> bool {
 /// The distribution in one state. Gradients are taken in the model's outputs, and added to `gradient`.
 #[derive(Clone, Copy)]
 pub(crate) struct Distribution<'a> {
-    family: &'a Family,
+    family: Layout<'a>,
     logs: &'a [f32],
     exps: &'a [f32],
 }
@@ -204,7 +245,7 @@ impl<'a> Distribution<'a> {
     /// Takes one draw per element whatever the parameters are, which common random numbers rely on.
     #[inline(always)]
     pub fn sample(self, rng: &mut Rng, action: &mut [f32]) {
-        for (slot, range) in &self.family.choices {
+        for (slot, range) in self.family.choices {
             let (mut left, mut chosen) = (rng.random::<f32>(), 0);
             // Without a branch to mispredict, and never on an action of probability zero.
             for (index, &probability) in self.exps[range.clone()].iter().enumerate() {
@@ -232,7 +273,7 @@ impl<'a> Distribution<'a> {
 
     /// The most likely action.
     pub fn mode(self, action: &mut [f32]) {
-        for (slot, range) in &self.family.choices {
+        for (slot, range) in self.family.choices {
             let logs = &self.logs[range.clone()];
             action[*slot] = (1..logs.len())
                 .fold(0, |best, index| if logs[index] > logs[best] { index } else { best })
@@ -244,7 +285,7 @@ impl<'a> Distribution<'a> {
     #[inline(always)]
     pub fn log_prob(self, action: &[f32]) -> f32 {
         let mut total = 0.0;
-        for (slot, range) in &self.family.choices {
+        for (slot, range) in self.family.choices {
             total += self.logs[range.start + action[*slot] as usize];
         }
         for (slot, mean, spread) in self.gaussians() {
@@ -263,7 +304,7 @@ impl<'a> Distribution<'a> {
                 gradient[..len].iter_mut().zip(&self.exps[..len]).for_each(|(slope, p)| *slope -= weight * p);
             },
         );
-        for (slot, range) in &self.family.choices {
+        for (slot, range) in self.family.choices {
             gradient[range.start + action[*slot] as usize] += weight;
         }
         for (slot, mean, spread) in self.gaussians() {
@@ -285,7 +326,7 @@ impl<'a> Distribution<'a> {
     }
 
     pub fn add_entropy_gradient(self, weight: f32, gradient: &mut [f32]) {
-        for (_, range) in &self.family.choices {
+        for (_, range) in self.family.choices {
             let entropy = self.choice_entropy(range.clone());
             range.clone().for_each(|at| gradient[at] -= weight * (self.exps[at] * (self.logs[at] + entropy)));
         }
@@ -293,12 +334,12 @@ impl<'a> Distribution<'a> {
     }
 
     /// Σ min(log σ, 0). Beyond σ = 1 most samples are clipped, and more noise explores nothing new.
-    #[inline]
+    #[inline(always)]
     pub fn noise(self) -> f32 {
         self.gaussians().map(|(_, _, spread)| self.logs[spread].min(0.0)).sum()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add_noise_gradient(self, weight: f32, gradient: &mut [f32]) {
         self.gaussians()
             .filter(|&(_, _, spread)| self.logs[spread] < 0.0)
@@ -306,7 +347,7 @@ impl<'a> Distribution<'a> {
     }
 
     /// KL(`old`‖self)
-    #[inline]
+    #[inline(always)]
     pub fn kl_from(self, old: Self) -> f32 {
         let mut total: f32 =
             (0..self.family.logits).map(|at| old.exps[at] * (old.logs[at] - self.logs[at])).sum();
@@ -337,7 +378,7 @@ impl<'a> Distribution<'a> {
     /// Writes `weight`·M·`tangent`, where M is the Hessian of the KL: diag(p) − ppᵀ, 1/σ² and 2.
     #[inline(always)]
     pub fn metric(self, tangent: &[f32], weight: f32, product: &mut [f32]) {
-        for (_, range) in &self.family.choices {
+        for (_, range) in self.family.choices {
             let (p, tangent) = (&self.exps[range.clone()], &tangent[range.clone()]);
             let mean: f32 = p.iter().zip(tangent).map(|(p, t)| p * t).sum();
             for (product, (p, t)) in product[range.clone()].iter_mut().zip(p.iter().zip(tangent)) {

@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub(crate) use actor::Actor;
 pub(crate) use architecture::{Architecture, Head, MAX_PARAMETERS};
 pub(crate) use bounds::Bounds;
-pub(crate) use distribution::{Distribution, Distributions, Family, is_forbidden};
+pub(crate) use distribution::{Distribution, Distributions, Family, Layout, is_forbidden};
 pub(crate) use encoder::Encoder;
 pub use features::{FeatureFunction, Features};
 pub(crate) use normalizer::Moments;

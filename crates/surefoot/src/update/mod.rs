@@ -72,10 +72,11 @@ impl Updater {
             return fit(team, &mut self.critic, &mut learner.critic).map(|()| report);
         }
         let Learner { policy, critic, ledger, .. } = learner;
+        // A small minibatch keeps only one thread busy, so the critic is then fitted beside the step.
+        let is_serial =
+            critic.as_ref().is_some_and(|critic| Passes::is_serial(&*critic.model, settings.batch_size));
         let mut step = |team: &mut Team| trust_region::step(team, &mut self.policy, policy, ledger, context);
         let mut fit = |team: &mut Team| fit(team, &mut self.critic, critic);
-        // A small minibatch keeps only one thread busy, so the critic is then fitted beside the step.
-        let is_serial = settings.n_critic_updates > 0 && Passes::is_serial(settings.batch_size);
         let (report, fitted) = if is_serial { team.join(step, fit) } else { (step(team), fit(team)) };
         fitted.and(report)
     }

@@ -7,7 +7,7 @@
 use surefoot_nn::{Batch, Model, Passes, Team, Tile, vector};
 
 use crate::estimate::Samples;
-use crate::policy::{Distributions, Family};
+use crate::policy::{Distributions, Family, Layout};
 use crate::settings::{Schedule, Settings};
 
 /// One thread's memory for the objective.
@@ -87,8 +87,11 @@ impl<'a> Surrogate<'a> {
     fn tile(self, scratch: &mut Scratch, tile: Tile, slope: Option<f32>) -> [f64; 2] {
         // Compiled apart, the usual case loses its loops over trials, which cost more than the mathematics.
         match self.samples.trials_per_state {
-            1 => self.tile_of(1, scratch, tile, slope),
-            count => self.tile_of(count, scratch, tile, slope),
+            1 => self.family.specialize(
+                #[inline(always)]
+                |layout| self.tile_of(1, layout, scratch, tile, slope),
+            ),
+            count => self.tile_of(count, self.family.layout(), scratch, tile, slope),
         }
     }
 
@@ -96,19 +99,20 @@ impl<'a> Surrogate<'a> {
     fn tile_of(
         self,
         count: usize,
+        layout: Layout,
         Scratch { new, ratios }: &mut Scratch,
         tile: Tile,
         slope: Option<f32>,
     ) -> [f64; 2] {
         let Self { samples, family, clip_range, ent_coef, noise_bonus, kl_coef } = self;
-        let width = family.action_width;
+        let width = layout.action_width();
         let trials_of = |row: u32| &samples.trials[row as usize * count..][..count];
         let action =
             |row: u32, trial: usize| &samples.actions[(row as usize * count + trial) * width..][..width];
         new.set_masked_like(family, tile.outputs, &samples.old, tile.rows);
         ratios.resize(tile.rows.len() * count, 0.0);
         for (index, &row) in tile.rows.iter().enumerate() {
-            let distribution = new.row(family, index);
+            let distribution = new.row_in(layout, index);
             for (k, trial) in trials_of(row).iter().enumerate() {
                 ratios[index * count + k] = distribution.log_prob(action(row, k)) - trial.log_prob;
             }
@@ -117,7 +121,7 @@ impl<'a> Surrogate<'a> {
         tile.cotangent.fill(0.0);
         let (mut objective, mut divergence) = (0.0, 0.0);
         for (index, &row) in tile.rows.iter().enumerate() {
-            let (distribution, weight) = (new.row(family, index), samples.weights[row as usize]);
+            let (distribution, weight) = (new.row_in(layout, index), samples.weights[row as usize]);
             let trials = || trials_of(row).iter().zip(&ratios[index * count..][..count]);
             let bounded =
                 |ratio: f32, advantage: f32| ratio.max(1.0 - clip_range).min(1.0 + clip_range) * advantage;
@@ -130,7 +134,7 @@ impl<'a> Surrogate<'a> {
                 term *= norm;
                 centre = term;
             }
-            let gradient = &mut tile.cotangent[index * family.width..][..family.width];
+            let gradient = &mut tile.cotangent[index * layout.width..][..layout.width];
             if let Some(slope) = slope {
                 for (k, (trial, &ratio)) in trials().enumerate() {
                     let is_free = ratio * trial.advantage <= bounded(ratio, trial.advantage);
@@ -152,7 +156,7 @@ impl<'a> Surrogate<'a> {
                 slope.inspect(|slope| distribution.add_entropy_gradient(slope * weight * ent_coef, gradient));
             }
             if let Some(kl_coef) = kl_coef {
-                let old = samples.old.row(family, row as usize);
+                let old = samples.old.row_in(layout, row as usize);
                 let kl = distribution.kl_from(old);
                 term -= kl_coef * kl;
                 divergence += f64::from(weight * kl);
