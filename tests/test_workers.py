@@ -156,6 +156,20 @@ def test_at_most_n_envs_are_alive_and_all_are_closed(workers, tmp_path):
     assert not list(tmp_path.glob("licence-*"))
 
 
+def test_environments_in_the_middle_of_a_long_step_are_closed_too(tmp_path):
+    class Glacial(Match):
+        def step(self, action):
+            os.kill(os.getppid(), signal.SIGINT)
+            time.sleep(1000)
+
+        def close(self):
+            (tmp_path / f"closed-{id(self)}").touch()
+
+    with pytest.raises(KeyboardInterrupt), small(Glacial, workers=1) as agent:
+        agent.learn(1)
+    assert len(list(tmp_path.glob("closed-*"))) == 2
+
+
 class Course(Counter):
     def lengthen(self, by):
         self.length += by

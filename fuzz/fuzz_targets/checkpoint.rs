@@ -9,7 +9,8 @@ use surefoot::run::{CHECKPOINT_FILE, CONFIG_FILE, EPISODES_FILE, METRICS_FILE};
 use surefoot::{Environment, Resumable, UserCode};
 
 const SAVED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/surefoot/tests/saved/version-1");
-static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| std::env::temp_dir().join(format!("surefoot-fuzz-{}", std::process::id())));
+static FOLDER: LazyLock<PathBuf> =
+    LazyLock::new(|| std::env::temp_dir().join(format!("surefoot-fuzz-{}", std::process::id())));
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     fs::create_dir_all(&*FOLDER).unwrap();

@@ -8,7 +8,11 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(file) = ConfigFile::parse(text) else { return };
     let algorithm = file.algorithm.unwrap_or(Algorithm::Ppo);
     if let Ok(settings) = Settings::resolve(algorithm, &file.settings) {
-        let again = ConfigFile::parse(&ConfigFile { settings: settings.to_overrides(), ..file }.to_text()).unwrap();
-        assert_eq!(Settings::resolve(algorithm, &again.settings).unwrap().to_overrides(), settings.to_overrides());
+        let again =
+            ConfigFile::parse(&ConfigFile { settings: settings.to_overrides(), ..file }.to_text()).unwrap();
+        assert_eq!(
+            Settings::resolve(algorithm, &again.settings).unwrap().to_overrides(),
+            settings.to_overrides()
+        );
     }
 });

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import secrets
 import sys
 import warnings
@@ -88,7 +89,7 @@ class Agent(Acting):
         self._history: list[Record] = []
         self._kept: dict[str, Any] = {}
         self._config = native.status()[1]
-        self._close = weakref.finalize(self, _close_if_idle, native)
+        self._close = weakref.finalize(self, _close_if_idle, native, os.getpid())
         self._catch_up()
 
     def _catch_up(self) -> None:
@@ -244,7 +245,8 @@ class Agent(Acting):
         return f"<surefoot.{type(self).__name__} after {self.num_timesteps:,} steps>"
 
 
-def _close_if_idle(native: _native.Agent) -> None:
-    # At exit, a daemon thread may still be training.
-    with contextlib.suppress(_native.SurefootError):
-        native.close()
+def _close_if_idle(native: _native.Agent, owner: int) -> None:
+    # A forked copy must not save over its parent's run, and at exit a daemon thread may still be training.
+    if os.getpid() == owner:
+        with contextlib.suppress(_native.SurefootError):
+            native.close()

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from typing import Any
 
 from surefoot import _native
 from surefoot._agent import Agent
@@ -63,6 +64,7 @@ def resume(
     folder: PathLike,
     env: EnvLike | None = None,
     *,
+    env_kwargs: dict[str, Any] | None = None,
     features: FeaturesLike | None = None,
     baseline: BaselineLike | None = None,
 ) -> Agent:
@@ -71,7 +73,10 @@ def resume(
     Your own code is never stored, so pass the environment, features or baseline again if they were yours.
     """
     with contextlib.closing(_native.RunToResume(folder)) as run:
-        source = open_source(*run.env(env)) if env is None or isinstance(env, str) else open_source(env, None)
+        recorded: dict[str, Any] = {}
+        if env is None or isinstance(env, str):
+            env, recorded = run.env(env)
+        source = open_source(env, recorded | (env_kwargs or {}))
         spec = functools.cache(source.spec)
         native = run.resume(source.native, bind_features(features, spec), bind_baseline(baseline, spec))
     agent = object.__new__(CLASSES[native.status()[0]])

@@ -1,7 +1,6 @@
 """What users may pass as an environment."""
 
 import functools
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -70,11 +69,22 @@ def _named(name: str, kwargs: dict[str, Any]) -> Source:
     if _native.is_native(name) and (spec is None or _is_original(spec, kwargs)):
         return Source(_native.Source.builtin(name, {key: plain(key, value) for key, value in kwargs.items()}))
     try:
-        recordable = json.loads(json.dumps(kwargs, allow_nan=False))
-    except (TypeError, ValueError):
+        recordable = _recordable(kwargs)
+    except TypeError:
         # Without its options, the name would stand for another task.
         return _python(Supply(registered=(find_spec(name), kwargs)))
     return _python(Supply(registered=(find_spec(name), kwargs), name={"name": name, "kwargs": recordable}))
+
+
+def _recordable(value: Any) -> Any:
+    """`value` as it can stand in a file, and come back with the same meaning."""
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {key: _recordable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_recordable(item) for item in value]
+    if value is None or type(value) in (bool, str) or (type(value) in (int, float) and abs(value) < 2**63):
+        return value
+    raise TypeError(value)
 
 
 def _is_original(spec: registration.EnvSpec, kwargs: dict[str, Any]) -> bool:

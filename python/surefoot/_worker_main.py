@@ -4,6 +4,7 @@ import contextlib
 import os
 import pickle
 import queue
+import signal
 import sys
 import threading
 import time
@@ -27,6 +28,7 @@ class _Server:
         self._runner: _native.Runner | None = None
         # Makes "a newer request has come" and "the runner is cancelled" change together.
         self._turn = threading.Lock()
+        self._main_thread, self._busy = threading.get_ident(), False
 
     def _send(self, number: int, kind: str, payload: Any) -> None:
         with self._writing, contextlib.suppress(BrokenPipeError):
@@ -44,7 +46,14 @@ class _Server:
                 if self._runner:
                     self._runner.set_cancelled(True)
             if message is None:
+                # The environments should be closed now, not after a step that may take minutes.
+                if hasattr(signal, "SIGUSR1"):
+                    signal.pthread_kill(self._main_thread, signal.SIGUSR1)
                 return
+
+    def abandon(self, *_: object) -> None:
+        if self._busy:
+            raise KeyboardInterrupt
 
     def beat(self) -> NoReturn:
         reported = 0
@@ -61,7 +70,7 @@ class _Server:
                 if self._runner:
                     self._runner.set_cancelled(not self._inbox.empty())
             try:
-                self._send(number, "answer", self._handle(kind, payload))
+                self._send(number, "answer", self._interruptibly(kind, payload))
             except BaseException as error:  # noqa: BLE001 (the parent raises it)
                 is_ours = type(error) is _native.SurefootError or (
                     kind == "start" and type(error) in (ValueError, TypeError)
@@ -69,6 +78,13 @@ class _Server:
                 self._send(number, "error", type(error)(str(error)) if is_ours else failure("a worker", error))
         if self._group:
             self._group.close()
+
+    def _interruptibly(self, kind: str, payload: Any) -> bytes | None:
+        try:
+            self._busy = True
+            return self._handle(kind, payload)
+        finally:
+            self._busy = False
 
     def _handle(self, kind: str, payload: Any) -> bytes | None:
         if kind == "start":
@@ -86,6 +102,8 @@ class _Server:
 def serve(requests: IO[bytes], answers: IO[bytes], parent: int) -> NoReturn:
     _native.die_with_parent(parent, _GRACE_SECONDS)
     server = _Server(answers)
+    if hasattr(signal, "SIGUSR1"):
+        signal.signal(signal.SIGUSR1, server.abandon)
     threading.Thread(target=server.listen, args=(requests,), daemon=True).start()
     threading.Thread(target=server.beat, daemon=True).start()
     try:

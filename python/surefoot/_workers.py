@@ -24,7 +24,7 @@ from surefoot._native import SurefootError
 #: The seconds between a worker's signs of life, and between the parent's looks at them.
 PULSE_SECONDS = 0.05
 _CLOSE_SECONDS = 10.0
-_BUSY_CLOSE_SECONDS = 0.7
+_LET_GO_SECONDS = 0.5
 
 # The pipes are moved aside before anything is imported, so that nothing can print into them.
 _BOOTSTRAP = """\
@@ -75,14 +75,23 @@ class _Process:
         self._outbox.put((number, kind, payload))
 
     def stop(self, patience: float) -> None:
+        """Asks the child to close its environments and end, and kills it after `patience` seconds."""
         self._outbox.put(None)
         try:
-            self.child.wait(patience)
-        except subprocess.TimeoutExpired:
-            pass
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.child.wait(patience)
         finally:
             self.child.kill()
             self.child.wait()
+
+    def lets_go_of(self, number: int) -> bool:
+        """Asks the child to end, and says whether it soon gives up the request `number`, as one that hangs does not."""
+        self._outbox.put(None)
+        with contextlib.suppress(queue.Empty):
+            while self.answers.get(timeout=_LET_GO_SECONDS)[0] != number:
+                pass
+            return True
+        return False
 
 
 class Worker:
@@ -156,4 +165,6 @@ class Worker:
     def close(self) -> None:
         # A forked copy of the parent must leave the parent's workers alone.
         if os.getpid() == self._owner:
-            self._process.stop(_BUSY_CLOSE_SECONDS if self._request else _CLOSE_SECONDS)
+            is_idle = self._request is None or self._process.lets_go_of(self._number)
+            self._request = None
+            self._process.stop(_CLOSE_SECONDS if is_idle else 0)

@@ -7,15 +7,20 @@ use crate::random::{self, Rng};
 /// Several environments of one type, each with its own random stream.
 pub struct Many<E> {
     spec: EnvSpec,
-    members: Vec<(E, Rng)>,
+    members: Vec<Member<E>>,
     observation_width: usize,
     action_width: usize,
 }
 
+/// Aligned so that batches on different threads share no cache line.
+#[repr(align(128))]
+struct Member<E>(E, Rng);
+
 impl<E: Env> Many<E> {
     /// Calls `make` `count` times, and at least once.
     pub fn new(count: usize, make: impl Fn() -> E) -> Self {
-        let members: Vec<_> = (0..count.max(1)).map(|index| (make(), random::stream(index as u64))).collect();
+        let members: Vec<_> =
+            (0..count.max(1)).map(|index| Member(make(), random::stream(index as u64))).collect();
         let first = &members[0].0;
         let spec = EnvSpec {
             observation_space: first.observation_space(),
@@ -48,7 +53,7 @@ impl<E: Env> Envs for Many<E> {
     ) -> Result<(), EnvError> {
         let width = self.observation_width;
         for (row, &index) in envs.iter().enumerate() {
-            let (env, rng) = &mut self.members[index];
+            let Member(env, rng) = &mut self.members[index];
             if let Some(seeds) = seeds {
                 *rng = random::stream(seeds[row]);
             }
@@ -66,7 +71,7 @@ impl<E: Env> Envs for Many<E> {
     ) -> Result<(), EnvError> {
         let (width, action_width) = (self.observation_width, self.action_width);
         for (row, &index) in envs.iter().enumerate() {
-            let (env, rng) = &mut self.members[index];
+            let Member(env, rng) = &mut self.members[index];
             let action = Action(&actions[row * action_width..][..action_width]);
             let step = env.step(action, rng, &mut observations[row * width..][..width]);
             outcomes[row] =
@@ -80,7 +85,7 @@ impl<E: Env> Envs for Many<E> {
     }
 
     fn snapshot(&mut self, env: usize) -> Result<Snapshot, EnvError> {
-        let (env, rng) = &self.members[env];
+        let Member(env, rng) = &self.members[env];
         let numbers = env
             .snapshot()
             .ok_or_else(|| NoSnapshot("it does not implement `snapshot` and `restore`".into()))?;
@@ -88,7 +93,7 @@ impl<E: Env> Envs for Many<E> {
     }
 
     fn restore(&mut self, env: usize, snapshot: &Snapshot, seed: Option<u64>) -> Result<(), EnvError> {
-        let (env, rng) = &mut self.members[env];
+        let Member(env, rng) = &mut self.members[env];
         env.restore(&snapshot.numbers).ok_or("the environment refused its snapshot")?;
         *rng = random::resume(&snapshot.bytes, seed)?;
         Ok(())

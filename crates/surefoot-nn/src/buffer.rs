@@ -18,9 +18,12 @@ pub(crate) fn stride(width: usize) -> usize {
     if padded.is_multiple_of(8 * LANES) { padded + LANES } else { padded }
 }
 
+/// Two cache lines, since CPUs fetch them in pairs and threads must not share a pair.
+const ALIGNMENT: usize = 128;
+
 /// Floats that start on a cache line.
 #[derive(Clone, Debug)]
-pub struct Buffer(AVec<f32, ConstAlign<64>>);
+pub struct Buffer(AVec<f32, ConstAlign<ALIGNMENT>>);
 
 impl Buffer {
     /// `len` zeros.
@@ -32,7 +35,7 @@ impl Buffer {
 
     /// A copy of `values`.
     pub fn from_slice(values: &[f32]) -> Self {
-        Self(AVec::from_slice(64, values))
+        Self(AVec::from_slice(ALIGNMENT, values))
     }
 
     /// The first `len` floats, after appending zeros if there are fewer.
@@ -47,7 +50,7 @@ impl Buffer {
 
 impl Default for Buffer {
     fn default() -> Self {
-        Self(AVec::new(64))
+        Self(AVec::new(ALIGNMENT))
     }
 }
 

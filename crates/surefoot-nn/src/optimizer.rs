@@ -21,6 +21,8 @@ pub enum OptimizerKind {
 
 /// An optimiser and its running averages.
 #[derive(Clone)]
+// Two optimisers often step at once on different threads.
+#[repr(align(128))]
 pub struct Optimizer {
     kind: OptimizerKind,
     steps: i32,
@@ -69,7 +71,7 @@ impl Optimizer {
                 let (rate, epsilon) = (rate * root / (1.0 - beta1.powi(self.steps)), EPSILON * root);
                 let averages = self.mean.grow(len).iter_mut().zip(self.square.grow(len));
                 for ((parameter, g), (mean, square)) in parameters.iter_mut().zip(gradient).zip(averages) {
-                    let g = factor * g;
+                    let g = flush(factor * g, 1e-15);
                     *mean = average(*mean, g, beta1);
                     *square = average(*square, g * g, beta2);
                     *parameter -= rate * *mean / (square.sqrt() + epsilon);
@@ -78,7 +80,7 @@ impl Optimizer {
             OptimizerKind::RmsProp => {
                 for ((parameter, g), square) in parameters.iter_mut().zip(gradient).zip(self.square.grow(len))
                 {
-                    let g = factor * g;
+                    let g = flush(factor * g, 1e-15);
                     *square = average(*square, g * g, RMSPROP_DECAY);
                     *parameter -= rate * g / (square.sqrt() + EPSILON);
                 }
@@ -87,11 +89,16 @@ impl Optimizer {
     }
 }
 
-/// One step of a moving average. A dead unit's averages would decay into slow subnormals, so they stop short.
+/// One step of a moving average.
 #[inline(always)]
 fn average(old: f32, new: f32, decay: f32) -> f32 {
-    let value = decay * old + (1.0 - decay) * new;
-    if value.abs() < 1e-30 { 0.0 } else { value }
+    flush(decay * old + (1.0 - decay) * new, 1e-30)
+}
+
+/// A dying unit's gradients, and their squares and averages, would decay into slow subnormal numbers.
+#[inline(always)]
+fn flush(value: f32, least: f32) -> f32 {
+    if value.abs() < least { 0.0 } else { value }
 }
 
 /// The factor that brings a gradient of length `norm` within `max_norm`; `None` if it is not finite.

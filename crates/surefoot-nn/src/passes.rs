@@ -82,6 +82,7 @@ impl<Scratch> Shard<Scratch> {
 ///
 /// An objective returns two numbers per tile, such as a loss and a diagnostic, and the pass returns their sums.
 #[derive(Default)]
+#[repr(align(128))]
 pub struct Passes<Scratch = ()> {
     shards: Vec<Shard<Scratch>>,
     /// How many tapes each shard holds from [`Passes::linearize`].

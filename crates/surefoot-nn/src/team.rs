@@ -72,6 +72,7 @@ fn wait_until(ready: impl Fn() -> bool, sleep: impl Fn()) {
 pub struct ThreadPool {
     mailboxes: Arc<[Mailbox]>,
     helpers: Vec<JoinHandle<()>>,
+    process: u32,
 }
 
 impl ThreadPool {
@@ -86,7 +87,7 @@ impl ThreadPool {
             mailboxes[index].helper.get_or_init(|| helper.thread().clone());
             Some(helper)
         });
-        Self { helpers: helpers.collect(), mailboxes }
+        Self { helpers: helpers.collect(), mailboxes, process: std::process::id() }
     }
 
     /// All the threads, ready for work.
@@ -97,6 +98,10 @@ impl ThreadPool {
 
 impl Drop for ThreadPool {
     fn drop(&mut self) {
+        if self.process != std::process::id() {
+            // A fork has the pool but not its threads.
+            return std::mem::forget(std::mem::take(&mut self.helpers));
+        }
         self.mailboxes.iter().for_each(|mailbox| mailbox.post(CLOSED));
         for helper in self.helpers.drain(..) {
             // Jobs catch their own panics, so there is no error to report.

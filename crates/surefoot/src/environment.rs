@@ -38,7 +38,7 @@ impl EnvName {
                 env.name
             ),
             None => refuse!(
-                "the environment was your own code, which files never hold: pass the environment again (--env, or env= in Python)"
+                "the environment or its options were your own objects, which files never hold: pass the environment again (--env, or env= in Python)"
             ),
         }
     }

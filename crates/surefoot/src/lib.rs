@@ -18,6 +18,7 @@ mod learner;
 mod policy;
 pub mod run;
 pub mod settings;
+mod spacing;
 mod streams;
 mod update;
 mod watch;

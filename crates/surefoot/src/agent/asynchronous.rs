@@ -66,11 +66,11 @@ impl Agent {
                     catch_up(copy, shared);
                 }
                 copy.scale_advantages(settings, samples);
-                let slope =
-                    updater.differentiate(team, copy, Context { settings, samples, watch }, &samples.states);
+                let context = Context { settings, samples, watch };
+                let slope = updater.step(team, copy, context, None, Some(&samples.states));
                 let mut shared = lock();
                 let Shared { learner, round, .. } = &mut *shared;
-                updater.apply(team, learner, settings, &slope);
+                updater.step(team, learner, context, Some(slope), None);
                 learner.track_targets(settings, samples);
                 learner.absorb(team, rollout, samples, &mut round.episodes)?;
                 round.report.gradient_norm = Some(slope.norm);

@@ -17,7 +17,7 @@ use crate::files;
 use crate::learner::Learner;
 use crate::policy::{Architecture, Description, Features, MAX_PARAMETERS, Policy};
 use crate::run::checkpoint::{self, Checkpoint};
-use crate::run::{BEST_POLICY_FILE, CHECKPOINT_FILE, CONFIG_FILE, RunFolder};
+use crate::run::{BEST_POLICY_FILE, CHECKPOINT_FILE, CONFIG_FILE, POLICY_FILE, RunFolder};
 use crate::settings::{Baseline, ConfigFile, Sampling, Settings};
 use crate::streams::Stream;
 use crate::watch::Watch;
@@ -254,6 +254,12 @@ impl Resumable {
             ..Settings::resolve(algorithm, &config.settings).map_err(in_config)?
         };
         let path = folder.path.join(CHECKPOINT_FILE);
+        // The policy is saved after the checkpoint, so this is no early kill, and starting anew would overwrite it.
+        if !path.exists() && folder.path.join(POLICY_FILE).exists() {
+            return Err(Error::format(&path)(
+                "it is missing: to go on from the policy, start a new run with init_policy",
+            ));
+        }
         let decode =
             || checkpoint::decode(&files::read(&path, archive::MAX_BYTES)?, &settings, code.features.clone());
         let checkpoint = path.exists().then(decode).transpose().map_err(|error| error.in_file(&path))?;

@@ -43,7 +43,7 @@ impl Runner {
         if undisturbed {
             self.resting = Some(resting);
         } else {
-            self.rngs = rngs;
+            self.rngs.clone_from_slice(&rngs);
         }
         self.trusts_snapshots = fault.is_none();
         Ok(fault)

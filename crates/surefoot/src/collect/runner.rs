@@ -10,6 +10,7 @@ use super::vine::{Roots, VinePlan};
 use crate::error::Result;
 use crate::policy::Policy;
 use crate::settings::Settings;
+use crate::spacing::spaced;
 use crate::streams::{Stream, env_seed};
 use crate::watch::{Pacer, Watch};
 
@@ -75,6 +76,7 @@ pub(crate) struct EnvState {
 }
 
 /// Runs the collection loop on a share of the environments.
+#[repr(align(128))]
 pub struct Runner {
     pub(super) stage: Stage,
     /// Each environment's stream for actions and seeds.
@@ -94,10 +96,10 @@ impl Runner {
     pub fn new(envs: Box<dyn Envs>, share: Share) -> Result<Self> {
         let indices = share.first..share.first + envs.count();
         Ok(Self {
-            tracks: vec![Rollout::default(); envs.count()],
-            failures: vec![0; envs.count()],
+            tracks: spaced(vec![Rollout::default(); envs.count()]),
+            failures: spaced(vec![0; envs.count()]),
             stage: Stage::new(envs, share.first, share.max_episode_steps, share.action_masking)?,
-            rngs: indices.map(|index| random::stream(random::derive(share.seed, index as u64))).collect(),
+            rngs: spaced(indices.map(|index| random::stream(random::derive(share.seed, index as u64)))),
             resting: None,
             trusts_snapshots: false,
         })
@@ -236,7 +238,7 @@ impl Runner {
     /// Returns to `states`. Episodes go on only if all have snapshots; otherwise new ones will start.
     pub(super) fn restore(&mut self, states: &[EnvState]) -> Result<()> {
         self.resting = None;
-        self.rngs = states.iter().map(|state| state.rng.clone()).collect();
+        self.rngs = spaced(states.iter().map(|state| state.rng.clone()));
         let snapshots: Option<Vec<_>> = states.iter().map(|state| state.snapshot.as_ref()).collect();
         let Some(snapshots) = snapshots else { return Ok(()) };
         for (env, snapshot) in snapshots.into_iter().enumerate() {
@@ -244,8 +246,8 @@ impl Runner {
         }
         self.trusts_snapshots = true;
         if let Some(episodes) = states.iter().map(|state| state.episode.clone()).collect::<Option<Vec<_>>>() {
-            let (tallies, observations) = episodes.into_iter().unzip();
-            (self.stage.tallies, self.resting) = (tallies, Some(observations));
+            let (tallies, observations): (Vec<_>, _) = episodes.into_iter().unzip();
+            (self.stage.tallies, self.resting) = (spaced(tallies), Some(observations));
         }
         Ok(())
     }

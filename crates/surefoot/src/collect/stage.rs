@@ -5,6 +5,7 @@ use surefoot_env::{Envs, Outcome, Status};
 
 use crate::error::{Error, Result};
 use crate::policy::{Actor, Distribution, Policy, check_spaces};
+use crate::spacing::{resize, spaced};
 
 /// How far an episode has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,7 +44,7 @@ impl Stage {
             time_limit: time_limit.or(spec.max_episode_steps).unwrap_or(u64::MAX),
             masking,
             width: spec.observation_space.width(),
-            tallies: vec![Tally::default(); envs.count()],
+            tallies: spaced(vec![Tally::default(); envs.count()]),
             active: Vec::new(),
             observations: Vec::new(),
             previous: Vec::new(),
@@ -57,8 +58,8 @@ impl Stage {
 
     /// Makes every environment active, in a new episode with a new random stream.
     pub fn start_all(&mut self, policy: &Policy, seeds: &[u64]) -> Result<()> {
-        self.active = (0..self.envs.count()).collect();
-        self.observations.resize(self.active.len() * self.width, 0.0);
+        self.active = spaced(0..self.envs.count());
+        resize(&mut self.observations, self.active.len() * self.width);
         self.tallies.fill(Tally::default());
         self.envs.reset(&self.active, Some(seeds), &mut self.observations)?;
         self.check_observations(policy)
@@ -125,7 +126,7 @@ impl Stage {
         if let Some((row, fault)) = bad_mask {
             return Err(self.fault(row, &fault));
         }
-        self.samples.resize(self.active.len() * family.action_width, 0.0);
+        resize(&mut self.samples, self.active.len() * family.action_width);
         family.specialize(
             #[inline(always)]
             |layout| {
@@ -146,11 +147,11 @@ impl Stage {
     /// Takes the chosen actions, applies the time limit, and checks what comes back.
     #[inline]
     pub fn step(&mut self, policy: &Policy) -> Result<()> {
-        self.actions.resize(self.samples.len(), 0.0);
+        resize(&mut self.actions, self.samples.len());
         policy.bounds.ready(&self.samples, &mut self.actions);
-        self.previous.resize(self.observations.len(), 0.0);
+        resize(&mut self.previous, self.observations.len());
         std::mem::swap(&mut self.previous, &mut self.observations);
-        self.outcomes.resize(self.active.len(), Outcome::default());
+        resize(&mut self.outcomes, self.active.len());
         self.envs.step(&self.active, &self.actions, &mut self.observations, &mut self.outcomes)?;
         for (row, &env) in self.active.iter().enumerate() {
             let (outcome, tally) = (&mut self.outcomes[row], &mut self.tallies[env]);

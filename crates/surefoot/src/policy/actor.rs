@@ -4,6 +4,7 @@ use surefoot_nn::{Tape, Workspace};
 
 use super::{Distributions, Policy};
 use crate::error::Result;
+use crate::spacing::resize;
 
 /// Rows that go through the network together.
 const ROWS: [u32; 64] = {
@@ -37,7 +38,7 @@ impl Actor {
         mask: impl FnOnce(&mut [f32]) -> Result<()>,
     ) -> Result<()> {
         let (raw_width, width) = (policy.encoder.raw_width(), policy.family.width);
-        self.outputs.resize(observations.len() / raw_width * width, 0.0);
+        resize(&mut self.outputs, observations.len() / raw_width * width);
         for (raw, outputs) in
             observations.chunks(ROWS.len() * raw_width).zip(self.outputs.chunks_mut(ROWS.len() * width))
         {

@@ -11,6 +11,8 @@ use surefoot_env::random::RngExt;
 use surefoot_env::{Element, Rng, Space};
 use surefoot_nn::vector;
 
+use crate::spacing::resize;
+
 /// Finite, so that zero times it is zero.
 pub(crate) const FORBIDDEN: f32 = -1e30;
 const HALF_LN_TAU: f32 = 0.918_938_5;
@@ -123,16 +125,14 @@ pub(crate) struct Distributions {
 
 impl Distributions {
     pub fn set(&mut self, family: &Family, outputs: &[f32]) {
-        self.logs.clear();
-        self.logs.extend_from_slice(outputs);
+        self.copy_in(outputs);
         self.is_masked = outputs.iter().fold(false, |any, &output| any | is_forbidden(output));
         self.normalize(family);
     }
 
     /// Like `set`, forbidding in each row what the corresponding one of `rows` forbids in `old`.
     pub fn set_masked_like(&mut self, family: &Family, outputs: &[f32], old: &Self, rows: &[u32]) {
-        self.logs.clear();
-        self.logs.extend_from_slice(outputs);
+        self.copy_in(outputs);
         for (logits, &row) in
             self.logs.chunks_exact_mut(family.width).zip(if old.is_masked { rows } else { &[] })
         {
@@ -141,6 +141,12 @@ impl Distributions {
             }
         }
         self.normalize(family);
+    }
+
+    fn copy_in(&mut self, outputs: &[f32]) {
+        resize(&mut self.logs, outputs.len());
+        resize(&mut self.exps, outputs.len());
+        self.logs.copy_from_slice(outputs);
     }
 
     fn normalize(&mut self, family: &Family) {
@@ -159,7 +165,7 @@ impl Distributions {
                 },
             );
         }
-        self.exps.clone_from(&self.logs);
+        self.exps.copy_from_slice(&self.logs);
         vector::exp(&mut self.exps);
         for (_, range) in &family.choices {
             with_small_len(

@@ -8,6 +8,7 @@ use super::basis::{Fourier, Tiling};
 use super::features::Features;
 use super::normalizer::Normalizer;
 use crate::error::Result;
+use crate::spacing::resize;
 
 #[derive(Clone)]
 pub(super) enum Coding {
@@ -90,7 +91,7 @@ impl Encoder {
     /// Replaces `inputs` with the rows for `observations`, which must have no fault.
     #[inline]
     pub fn encode(&self, observations: &[f32], inputs: &mut Vec<f32>) -> Result<()> {
-        inputs.resize(observations.len() / self.raw_width() * self.width, 0.0);
+        resize(inputs, observations.len() / self.raw_width() * self.width);
         let rows = observations.chunks_exact(self.raw_width()).zip(inputs.chunks_exact_mut(self.width));
         match (&self.coding, &self.normalizer) {
             (Coding::Dense, _) if self.has_choices => rows.for_each(|(raw, row)| self.one_hot(raw, row)),

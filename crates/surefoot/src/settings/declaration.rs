@@ -18,6 +18,7 @@ const ALWAYS: Scope = ("", |_| true);
 const MLP: Scope = ("an MLP", |s| {
     s.policy == PolicyKind::Mlp || s.has_critic() && (!s.has_basis() || s.target == Target::Q)
 });
+const EVALUATION: Scope = ("runs with eval_freq", |s| s.eval_freq.is_some());
 const TILES: Scope = ("tile features", |s| s.features == FeatureKind::Tiles);
 const FOURIER: Scope = ("Fourier features", |s| s.features == FeatureKind::Fourier);
 const STEPS: Scope = ("bootstrapped targets, without n_episodes", |s| s.n_episodes.is_none());
@@ -87,7 +88,7 @@ settings! {
         threads: usize = std::thread::available_parallelism().map_or(1, usize::from), Within(1.0, 1024.0), ALWAYS;
         /// Processes for Python environments, or 0 for this one; by default whichever is faster
         workers: Option<usize> = None, Within(0.0, 1024.0), ALWAYS;
-        /// The run folder
+        /// The run folder; on the command line, by default a new one under runs
         out: Option<PathBuf> = None, Any, ALWAYS;
         /// Replace the run that the folder already holds
         overwrite: bool = false, Any, ALWAYS;
@@ -98,7 +99,7 @@ settings! {
         /// Evaluate every this many steps, and keep the best policy
         eval_freq: Option<u64> = None, AtLeast(1.0), ALWAYS;
         /// Episodes in each such evaluation
-        n_eval_episodes: usize = 10, Within(1.0, 1e6), ALWAYS;
+        n_eval_episodes: usize = 10, Within(1.0, 1e6), EVALUATION;
         /// Stop when such an evaluation reaches this mean return
         target_return: Option<f64> = None, Any, ALWAYS;
     }

@@ -73,7 +73,7 @@ impl ConfigFile {
         ];
         let head = head.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
         head.chain(self.settings.clone())
-            .map(|(key, value)| (key, to_toml(value)))
+            .map(|(key, value)| (key, to_toml(if value.is_null() { "none".into() } else { value })))
             .collect::<toml::Table>()
             .to_string()
     }
@@ -87,6 +87,7 @@ fn from_toml(value: toml::Value) -> Value {
         toml::Value::Boolean(flag) => flag.into(),
         toml::Value::Datetime(time) => time.to_string().into(),
         toml::Value::Array(items) => items.into_iter().map(from_toml).collect(),
+        table if table == null() => Value::Null,
         toml::Value::Table(table) => table.into_iter().map(|(key, value)| (key, from_toml(value))).collect(),
     }
 }
@@ -97,7 +98,11 @@ fn to_toml(value: Value) -> toml::Value {
         Value::Object(map) => {
             toml::Value::Table(map.into_iter().map(|(key, value)| (key, to_toml(value))).collect())
         }
-        // Only null has no TOML form.
-        other => toml::Value::try_from(other).unwrap_or_else(|_| "none".into()),
+        other => toml::Value::try_from(other).unwrap_or_else(|_| null()),
     }
+}
+
+/// TOML has no null. A setting writes "none", but to an environment that would be text like any other.
+fn null() -> toml::Value {
+    toml::Value::Table([("none".into(), true.into())].into_iter().collect())
 }

@@ -6,12 +6,15 @@ use super::surrogate::Surrogate;
 use super::{Context, Report, Updater, minibatches, regression};
 use crate::error::Result;
 use crate::learner::Learner;
-use crate::settings::{Settings, Update};
+use crate::policy::Policy;
+use crate::settings::Update;
 
 /// How far the KL may stray from its target before the penalty adapts or the epochs stop (Schulman et al. 2017).
 const KL_SLACK: f64 = 1.5;
+const PENALTY_STOP: f64 = 4.0;
 
-/// What [`Updater::differentiate`] found.
+/// What [`Updater::step`] found.
+#[derive(Clone, Copy)]
 pub(crate) struct Slope {
     /// The length of the policy's and the critic's gradients together.
     pub norm: f64,
@@ -28,20 +31,24 @@ impl Updater {
         let settings = context.settings;
         let (epochs, size) =
             if settings.has_epochs() { (settings.n_epochs, settings.batch_size) } else { (1, usize::MAX) };
-        let stop_kl =
-            settings.target_kl.filter(|_| settings.update == Update::Clipped).map(|kl| KL_SLACK * kl);
+        // A penalty that has adapted to quiet times can be far too weak for one batch, so it gets a stop too.
+        let stop_kl = settings
+            .target_kl
+            .filter(|_| settings.has_epochs())
+            .map(|kl| kl * if settings.update == Update::Clipped { KL_SLACK } else { PENALTY_STOP });
         let (mut order, mut norms, mut steps) = (context.samples.states.clone(), 0.0, 0.0);
+        let mut pending = None;
         'epochs: for _ in 0..epochs {
             for rows in minibatches(&mut order, size, &mut learner.ledger.rng) {
                 context.watch.check()?;
-                let slope = self.differentiate(team, learner, context, rows);
+                let slope = self.step(team, learner, context, pending.take(), Some(rows));
                 if stop_kl.is_some_and(|stop| slope.kl > stop) {
                     break 'epochs;
                 }
-                self.apply(team, learner, settings, &slope);
-                (norms, steps) = (norms + slope.norm, steps + 1.0);
+                (pending, norms, steps) = (Some(slope), norms + slope.norm, steps + 1.0);
             }
         }
+        self.step(team, learner, context, pending, None);
         let mut report = Report { gradient_norm: Some(norms / steps), ..Report::default() };
         if settings.update == Update::KlPenalty {
             let kl = self.probe_kl(team, &learner.policy, context.samples);
@@ -58,60 +65,49 @@ impl Updater {
         Ok(report)
     }
 
-    /// Computes the gradients on `rows`, the policy's beside the critic's.
-    pub fn differentiate(
+    /// Follows the gradients that gave `slope`, unless they are not finite, and then computes those on `rows`.
+    ///
+    /// Doing both in one call lets the policy's thread and the critic's meet only once per minibatch.
+    pub fn step(
         &mut self,
         team: &mut Team,
-        learner: &Learner,
+        learner: &mut Learner,
         context: Context,
-        rows: &[u32],
+        slope: Option<Slope>,
+        rows: Option<&[u32]>,
     ) -> Slope {
-        let (Context { settings, samples, .. }, policy) = (context, &learner.policy);
-        let mut surrogate = Surrogate::with_bonuses(samples, &policy.family, settings, learner.ledger.steps);
+        let Context { settings, samples, .. } = context;
+        let factor = slope.and_then(|slope| clip_factor(slope.norm, settings.max_grad_norm));
+        let ((rate, critic_rate), vf_coef) = (learner.rates(settings), settings.vf_coef as f32);
+        let Learner { policy: Policy { model, family, .. }, optimizer, critic, ledger, .. } = learner;
+        let mut surrogate = Surrogate::with_bonuses(samples, family, settings, ledger.steps);
         let mut scale = 1.0;
         match settings.update {
             Update::Clipped => {
                 surrogate.clip_range = settings.clip_range as f32;
                 surrogate.kl_coef = settings.target_kl.map(|_| 0.0);
             }
-            Update::KlPenalty => surrogate.kl_coef = Some(learner.ledger.kl_coef as f32),
+            Update::KlPenalty => surrogate.kl_coef = Some(ledger.kl_coef as f32),
             _ => scale = samples.gradient_scale,
         }
+        let (passes, critic_passes) = (&mut self.policy, &mut self.critic);
         let mut of_policy = |team: &mut Team| {
-            let kl = surrogate.differentiate(team, &mut self.policy, &*policy.model, rows, scale).kl;
-            (vector::dot(self.policy.gradient(), self.policy.gradient()), kl)
+            factor.inspect(|&factor| optimizer.step(&mut **model, passes.gradient(), factor, rate));
+            let Some(rows) = rows else { return (0.0, 0.0) };
+            let kl = surrogate.differentiate(team, passes, &**model, rows, scale).kl;
+            (vector::dot(passes.gradient(), passes.gradient()), kl)
         };
-        let ((square, kl), critic_square) =
-            match learner.critic.as_ref().filter(|_| !settings.fits_critic_apart()) {
-                Some(critic) => team.join(of_policy, |team| {
-                    regression::differentiate(
-                        team,
-                        &mut self.critic,
-                        critic,
-                        samples,
-                        rows,
-                        settings.vf_coef as f32,
-                    )
-                }),
-                None => (of_policy(team), 0.0),
-            };
-        Slope { norm: (square + critic_square).sqrt(), kl }
-    }
-
-    /// Steps along the gradients just computed, unless they are not finite.
-    pub fn apply(&self, team: &mut Team, learner: &mut Learner, settings: &Settings, slope: &Slope) {
-        let Some(factor) = clip_factor(slope.norm, settings.max_grad_norm) else { return };
-        let (rate, critic_rate) = learner.rates(settings);
-        let (policy_gradient, critic_passes) = (self.policy.gradient(), &self.critic);
-        let mut of_policy =
-            |_: &mut Team| learner.optimizer.step(&mut *learner.policy.model, policy_gradient, factor, rate);
-        match learner.critic.as_mut().filter(|_| !settings.fits_critic_apart()) {
-            Some(critic) => {
-                team.join(of_policy, |_| {
+        let ((square, kl), critic_square) = match critic.as_mut().filter(|_| !settings.fits_critic_apart()) {
+            Some(critic) => team.join(of_policy, move |team| {
+                factor.inspect(|&factor| {
                     critic.optimizer.step(&mut *critic.model, critic_passes.gradient(), factor, critic_rate)
                 });
-            }
-            None => of_policy(team),
-        }
+                rows.map_or(0.0, |rows| {
+                    regression::differentiate(team, critic_passes, critic, samples, rows, vf_coef)
+                })
+            }),
+            None => (of_policy(team), 0.0),
+        };
+        Slope { norm: (square + critic_square).sqrt(), kl }
     }
 }

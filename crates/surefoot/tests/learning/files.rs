@@ -83,6 +83,8 @@ fn a_damaged_checkpoint_is_an_error_and_costs_no_log() {
         resume(folder.path()),
         "checkpoint.safetensors: not a Surefoot checkpoint file, or a truncated",
     );
+    fs::remove_file(&path).unwrap();
+    assert_refused(resume(folder.path()), "it is missing");
     assert_eq!(fs::read(folder.path().join(METRICS_FILE)).unwrap(), metrics);
 }
 

@@ -64,6 +64,14 @@ fn every_algorithms_settings_survive_a_config_file() {
 }
 
 #[test]
+fn an_environments_options_survive_a_config_file() {
+    let env_kwargs =
+        json!({"mode": "none", "render_mode": null, "range": [0.5, null], "nested": {"size": 3}});
+    let file = ConfigFile { env_kwargs: env_kwargs.as_object().unwrap().clone(), ..ConfigFile::default() };
+    assert_eq!(ConfigFile::parse(&file.to_text()).unwrap(), file);
+}
+
+#[test]
 fn config_files_read_as_people_save_them() {
     let file = ConfigFile::parse(
         "\u{feff}# mine\r\ngamma = 1\r\nn_envs = 4.0\r\nsteps = \"1.5M\"\r\n[env_kwargs]\r\nsize = 3\r\n",
