@@ -1,6 +1,7 @@
 """Snapshots, vine on Python environments, and runs that are stopped."""
 
 import itertools
+import json
 import resource
 import signal
 import subprocess
@@ -13,6 +14,27 @@ import numpy as np
 import pytest
 import surefoot as sf
 from helpers import Faulty, Match, untimed, wait_for
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+from surefoot import _plain
+
+plain_data = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text()
+    | st.binary()
+    | hnp.arrays(hnp.floating_dtypes() | hnp.integer_dtypes(), hnp.array_shapes(min_dims=0, max_side=3)),
+    lambda items: st.lists(items) | st.lists(items).map(tuple) | st.dictionaries(st.integers() | st.text(), items),
+    max_leaves=8,
+)
+
+
+@given(plain_data)
+def test_plain_data_survives_a_snapshot(value):
+    assert repr(_plain.Decoder()(json.loads(json.dumps(_plain.encode(value))))) == repr(value)
 
 
 class Saved(Match):

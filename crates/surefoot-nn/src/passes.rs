@@ -68,6 +68,19 @@ impl<Scratch> Shard<Scratch> {
         (&mut self.scratch, Tile { rows, outputs: &self.outputs[..len], cotangent: self.cotangent.grow(len) })
     }
 
+    fn evaluate(
+        &mut self,
+        model: &dyn Model,
+        inputs: &[f32],
+        rows: &[u32],
+        objective: impl Fn(&mut Scratch, Tile) -> [f64; 2],
+    ) {
+        self.forward(model, inputs, rows, 0);
+        let (scratch, tile) = self.tile(model, rows);
+        let totals = objective(scratch, tile);
+        self.add(totals);
+    }
+
     fn backward(&mut self, model: &dyn Model, rows: &[u32], tape: usize) {
         let cotangent = &self.cotangent[..rows.len() * model.outputs()];
         model.backward(&self.tapes[tape], &mut self.workspace, cotangent, &mut self.gradient);
@@ -120,10 +133,7 @@ impl<Scratch: Default + Send> Passes<Scratch> {
     ) -> [f64; 2] {
         self.kept_tiles = 0;
         self.each_tile(team, model, batch, false, |shard, _, rows| {
-            shard.forward(model, batch.inputs, rows, 0);
-            let (scratch, tile) = shard.tile(model, rows);
-            let totals = objective(scratch, tile);
-            shard.add(totals);
+            shard.evaluate(model, batch.inputs, rows, &objective);
         })
     }
 
@@ -137,10 +147,7 @@ impl<Scratch: Default + Send> Passes<Scratch> {
     ) -> [f64; 2] {
         self.kept_tiles = 0;
         self.each_tile(team, model, batch, true, |shard, _, rows| {
-            shard.forward(model, batch.inputs, rows, 0);
-            let (scratch, tile) = shard.tile(model, rows);
-            let totals = objective(scratch, tile);
-            shard.add(totals);
+            shard.evaluate(model, batch.inputs, rows, &objective);
             shard.backward(model, rows, 0);
         })
     }

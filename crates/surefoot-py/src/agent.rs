@@ -17,7 +17,7 @@ use crate::errors::to_python;
 use crate::policy::{Policy, ValueFunction};
 use crate::signals::detached;
 use crate::source::Source;
-use crate::user_code::UserCode;
+use crate::user_code::read_user_code;
 
 struct Open {
     agent: surefoot::Agent,
@@ -79,7 +79,7 @@ impl Agent {
         baseline: Option<Bound<PyAny>>,
     ) -> PyResult<Self> {
         let (py, env, overrides) = (source.py(), &source.get().0, depythonize(settings)?);
-        let code = UserCode::both(features, baseline)?;
+        let code = read_user_code(features, baseline)?;
         let build = |watch: &dyn Watch| {
             surefoot::Agent::with_code(
                 env.clone(),
@@ -213,12 +213,12 @@ impl RunToResume {
         baseline: Option<Bound<PyAny>>,
     ) -> PyResult<Agent> {
         let (run, env, code) =
-            (self.with(Option::take)?, source.get().0.clone(), UserCode::both(features, baseline)?);
+            (self.with(Option::take)?, source.get().0.clone(), read_user_code(features, baseline)?);
         Agent::wrap(source.py(), detached(source.py(), |watch| run.resume(env, code, watch))?)
     }
 
-    fn close(&self) -> PyResult<()> {
-        self.with(|run| Some(drop(run.take())))
+    fn close(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 }
 

@@ -1,6 +1,5 @@
 //! Errors in both directions. A Python exception that crosses Rust comes out as the same object.
 
-use std::io::ErrorKind;
 use std::sync::{Mutex, PoisonError};
 
 use pyo3::exceptions::{PyException, PyKeyboardInterrupt, PyOSError, PyTypeError, PyValueError};
@@ -49,7 +48,6 @@ pub fn to_python(error: Error) -> PyErr {
         Error::WrongType(_) => PyTypeError::new_err(message),
         Error::Io { path, source } => match source.raw_os_error().filter(|_| cfg!(unix)) {
             Some(number) => PyOSError::new_err((number, source.to_string(), path.into_os_string())),
-            None if source.kind() == ErrorKind::OutOfMemory => PyOSError::new_err(message),
             None => std::io::Error::new(source.kind(), message).into(),
         },
         Error::Format { .. } => PyOSError::new_err(message),
@@ -76,6 +74,8 @@ pub fn close(object: &Py<PyAny>) {
         if let Err(error) = object.call_method0(py, "close") {
             error.write_unraisable(py, Some(object.bind(py)));
         }
-        pending.map(|error| error.restore(py));
+        if let Some(error) = pending {
+            error.restore(py);
+        }
     });
 }

@@ -17,7 +17,7 @@ use crate::envs::Spaces;
 use crate::errors::to_python;
 use crate::signals::detached;
 use crate::source::Source;
-use crate::user_code::UserCode;
+use crate::user_code::read_features;
 
 /// A batch this large is worth releasing the GIL for.
 const LARGE_BATCH: usize = 256;
@@ -71,7 +71,7 @@ fn per_row(py: Python, values: Vec<f32>, rows: Option<usize>) -> Bound<PyAny> {
 impl Policy {
     #[staticmethod]
     fn load(py: Python, path: PathBuf, features: Option<Bound<PyAny>>) -> PyResult<Self> {
-        let features = features.as_ref().map(UserCode::features).transpose()?;
+        let features = features.as_ref().map(read_features).transpose()?;
         Self::new(py, detached(py, |_| surefoot::Policy::load_with(&path, features))?)
     }
 
@@ -83,7 +83,7 @@ impl Policy {
 
     #[staticmethod]
     fn from_bytes(py: Python, bytes: &[u8], features: Option<Bound<PyAny>>) -> PyResult<Self> {
-        let features = features.as_ref().map(UserCode::features).transpose()?;
+        let features = features.as_ref().map(read_features).transpose()?;
         Self::new(py, surefoot::Policy::from_bytes(bytes, features).map_err(to_python)?)
     }
 

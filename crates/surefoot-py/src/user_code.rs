@@ -48,39 +48,33 @@ pub fn python_function(py: Python, features: Option<&Features>) -> Option<Py<PyA
     (&**function as &dyn Any).downcast_ref::<Function>().map(|function| function.bound.clone_ref(py))
 }
 
-/// What Python passes for [`surefoot::UserCode`].
-pub struct UserCode;
-
-impl UserCode {
-    /// From an array, or from a bound function.
-    pub fn features(features: &Bound<PyAny>) -> PyResult<Features> {
-        if let Ok(array) = features.extract::<PyReadonlyArray3<f32>>() {
-            let shape = [0, 1, 2].map(|axis| array.shape()[axis]);
-            return Features::from_array(shape, array.as_array().iter().copied().collect())
-                .map_err(to_python);
-        }
-        Ok(Features::Function {
-            count: features.getattr("count")?.extract()?,
-            function: Arc::new(Function::new(features)?),
-        })
+/// From an array, or from a bound function.
+pub fn read_features(features: &Bound<PyAny>) -> PyResult<Features> {
+    if let Ok(array) = features.extract::<PyReadonlyArray3<f32>>() {
+        let shape = [0, 1, 2].map(|axis| array.shape()[axis]);
+        return Features::from_array(shape, array.as_array().iter().copied().collect()).map_err(to_python);
     }
+    Ok(Features::Function {
+        count: features.getattr("count")?.extract()?,
+        function: Arc::new(Function::new(features)?),
+    })
+}
 
-    pub fn both(
-        features: Option<Bound<PyAny>>,
-        baseline: Option<Bound<PyAny>>,
-    ) -> PyResult<surefoot::UserCode> {
-        let baseline =
-            baseline.as_ref().map(Function::new).transpose()?.map(|function| -> surefoot::BaselineFunction {
-                Arc::new(move |observation| {
-                    in_python(|py| {
-                        function
-                            .bound
-                            .bind(py)
-                            .call_method1("value", (value(py, &function.spaces.observations, observation)?,))?
-                            .extract()
-                    })
+pub fn read_user_code(
+    features: Option<Bound<PyAny>>,
+    baseline: Option<Bound<PyAny>>,
+) -> PyResult<surefoot::UserCode> {
+    let baseline =
+        baseline.as_ref().map(Function::new).transpose()?.map(|function| -> surefoot::BaselineFunction {
+            Arc::new(move |observation| {
+                in_python(|py| {
+                    function
+                        .bound
+                        .bind(py)
+                        .call_method1("value", (value(py, &function.spaces.observations, observation)?,))?
+                        .extract()
                 })
-            });
-        Ok(surefoot::UserCode { features: features.as_ref().map(Self::features).transpose()?, baseline })
-    }
+            })
+        });
+    Ok(surefoot::UserCode { features: features.as_ref().map(read_features).transpose()?, baseline })
 }

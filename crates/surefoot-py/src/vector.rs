@@ -8,6 +8,19 @@ use crate::codec::{Role, read_mask};
 use crate::envs::Spaces;
 use crate::errors::in_python;
 
+/// What the adapter's `step` returns.
+type Stepped<'py> = (
+    Bound<'py, PyAny>,
+    PyReadonlyArray1<'py, f64>,
+    PyReadonlyArray1<'py, u8>,
+    Vec<(usize, Bound<'py, PyAny>)>,
+);
+
+/// The flags of a step's code.
+const TERMINATED: u8 = 1;
+const TRUNCATED: u8 = 2;
+const DUMMY: u8 = 4;
+
 pub struct VectorEnvs {
     adapter: Py<PyAny>,
     spaces: Spaces,
@@ -93,12 +106,8 @@ impl Envs for VectorEnvs {
         }
         in_python(|py| {
             let actions = self.spaces.actions.write(py, &self.actions, &[self.count], Role::Action)?;
-            let (current, rewards, codes, finals): (
-                Bound<PyAny>,
-                PyReadonlyArray1<f64>,
-                PyReadonlyArray1<u8>,
-                Vec<(usize, Bound<PyAny>)>,
-            ) = self.adapter.bind(py).call_method1("step", (actions,))?.extract()?;
+            let (current, rewards, codes, finals): Stepped =
+                self.adapter.bind(py).call_method1("step", (actions,))?.extract()?;
             self.take_in(&current)?;
             self.stepped.copy_from_slice(&self.current);
             for (env, last) in finals {
@@ -106,10 +115,10 @@ impl Envs for VectorEnvs {
             }
             let (rewards, codes) = (rewards.as_array(), codes.as_array());
             for (outcome, &env) in outcomes.iter_mut().zip(envs) {
-                let status = if codes[env] & 4 != 0 {
+                let status = if codes[env] & DUMMY != 0 {
                     Status::Started
                 } else {
-                    Status::from_flags(codes[env] & 1 != 0, codes[env] & 2 != 0)
+                    Status::from_flags(codes[env] & TERMINATED != 0, codes[env] & TRUNCATED != 0)
                 };
                 *outcome = Outcome { reward: rewards[env], status };
             }

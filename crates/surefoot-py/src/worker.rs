@@ -11,7 +11,7 @@ use surefoot::{Features, Result, Watch};
 
 use crate::envs::GymEnvs;
 use crate::errors::{close, from_python, to_python};
-use crate::user_code::UserCode;
+use crate::user_code::read_features;
 
 /// The parent's end.
 pub struct WorkerChannel(pub Py<PyAny>);
@@ -68,7 +68,7 @@ impl Runner {
         if generation > 0 {
             share.seed = random::derive(!share.seed, generation);
         }
-        let features = features.map(|function| UserCode::features(&function)).transpose()?;
+        let features = features.map(|function| read_features(&function)).transpose()?;
         let pulse = Arc::clone(&envs.pulse);
         let runner = surefoot::collect::Runner::new(Box::new(envs), share).map_err(to_python)?;
         Ok(Self { runner: runner.into(), features, cancelled: false.into(), pulse })

@@ -5,6 +5,7 @@ mod batch;
 mod diagnostics;
 mod learn;
 mod probe;
+mod resume;
 mod round;
 mod setup;
 
@@ -13,7 +14,8 @@ use std::path::Path;
 use std::time::Instant;
 
 pub use batch::Batch;
-pub use setup::{Resumable, UserCode};
+pub use resume::Resumable;
+pub use setup::UserCode;
 use surefoot_env::random;
 use surefoot_nn::{Team, ThreadPool};
 

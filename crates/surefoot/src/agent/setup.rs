@@ -1,6 +1,5 @@
-//! Starting an agent, afresh or from a run folder.
+//! Putting an agent together.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,17 +7,15 @@ use surefoot_env::random;
 use surefoot_nn::ThreadPool;
 
 use super::{Agent, Batch, Saving};
-use crate::archive;
 use crate::collect::{Crew, Plan, Quota, VinePlan};
-use crate::environment::{EnvName, Environment};
-use crate::error::{Error, Result, refuse};
+use crate::environment::Environment;
+use crate::error::{Result, refuse};
 use crate::estimate::BaselineFunction;
-use crate::files;
 use crate::learner::Learner;
 use crate::policy::{Architecture, Description, Features, MAX_PARAMETERS, Policy};
-use crate::run::checkpoint::{self, Checkpoint};
-use crate::run::{BEST_POLICY_FILE, CHECKPOINT_FILE, CONFIG_FILE, POLICY_FILE, RunFolder};
-use crate::settings::{Baseline, ConfigFile, Sampling, Settings};
+use crate::run::RunFolder;
+use crate::run::checkpoint::Checkpoint;
+use crate::settings::{Baseline, Sampling, Settings};
 use crate::streams::Stream;
 use crate::watch::Watch;
 
@@ -55,7 +52,7 @@ impl Agent {
         Self::assemble(env, settings, code, folder, None, watch)
     }
 
-    fn assemble(
+    pub(super) fn assemble(
         env: Environment,
         mut settings: Settings,
         code: UserCode,
@@ -218,69 +215,4 @@ fn check_memory(settings: &Settings, floats: usize) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// A run folder that has been claimed, and only needs its environment to go on.
-pub struct Resumable {
-    folder: RunFolder,
-    config: ConfigFile,
-    /// The folder's path as the user wrote it.
-    given: PathBuf,
-}
-
-impl Resumable {
-    /// Claims the run in the folder at `path`.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        RunFolder::reopen(path.as_ref()).map(|(folder, config)| Self {
-            folder,
-            config,
-            given: path.as_ref().into(),
-        })
-    }
-
-    /// The environment to make again: the one that the user has `named`, or else the one that the folder names.
-    pub fn env_name(&self, named: Option<String>) -> Result<EnvName> {
-        EnvName::choose(named, self.config.env_name())
-    }
-
-    /// The agent as it was at the last checkpoint, or at the start if there is none.
-    pub fn resume(self, env: Environment, mut code: UserCode, watch: &dyn Watch) -> Result<Agent> {
-        let Self { mut folder, config, given } = self;
-        let in_config = |error: Error| Error::format(&folder.path.join(CONFIG_FILE))(error);
-        let algorithm =
-            config.algorithm.ok_or_else(|| in_config(Error::Invalid("it names no algorithm".into())))?;
-        let settings = Settings {
-            out: Some(given),
-            ..Settings::resolve(algorithm, &config.settings).map_err(in_config)?
-        };
-        let path = folder.path.join(CHECKPOINT_FILE);
-        // The policy is saved after the checkpoint, so this is no early kill, and starting anew would overwrite it.
-        if !path.exists() && folder.path.join(POLICY_FILE).exists() {
-            return Err(Error::format(&path)(
-                "it is missing: to go on from the policy, start a new run with init_policy",
-            ));
-        }
-        let decode =
-            || checkpoint::decode(&files::read(&path, archive::MAX_BYTES)?, &settings, code.features.clone());
-        let checkpoint = path.exists().then(decode).transpose().map_err(|error| error.in_file(&path))?;
-        if let Some(Checkpoint { learner, .. }) = &checkpoint {
-            code.features = learner.policy.encoder.user_features().cloned();
-        }
-        let lengths = checkpoint.as_ref().map_or([0; 2], |checkpoint| checkpoint.log_lengths);
-        let best_path = folder.path.join(BEST_POLICY_FILE);
-        let history = folder.rewind(lengths)?;
-        let mut agent = Agent::assemble(env, settings, code, Some(folder), checkpoint, watch)?;
-        (agent.history, agent.budget) = (history, config.steps);
-        if agent.learner.ledger.best_return.is_some() {
-            agent.best = Some(Policy::load_with(&best_path, agent.code.features.clone())?);
-        }
-        let lost_episodes =
-            agent.folder.iter().flat_map(|saving| &saving.envs).any(|state| state.snapshot.is_none());
-        if lost_episodes && agent.steps() > 0 && agent.settings.n_episodes.is_none() {
-            agent
-                .notices
-                .push("the environment has no snapshots, so the run resumes with new episodes".into());
-        }
-        Ok(agent)
-    }
 }

@@ -5,8 +5,8 @@ use surefoot_env::{Element, Rng, Space};
 use surefoot_nn::{Activation, Mlp, MlpShape, Model, Scorer, SimdLevel, Table};
 
 use super::basis::{Fourier, Tiling};
-use super::distribution::Family;
 use super::encoder::{Coding, Encoder};
+use super::family::Family;
 use super::features::Features;
 use crate::error::{Result, refuse};
 use crate::settings::{Choice, FeatureKind, PolicyKind, Settings};

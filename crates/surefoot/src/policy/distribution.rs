@@ -1,116 +1,16 @@
 //! Distributions over actions: a categorical for each discrete element and a Gaussian for each real one.
-//!
-//! A model's row of outputs is the logits of every choice, then the means, then the log standard deviations.
-//! A flag is a choice of two. A forbidden action has the logit [`FORBIDDEN`], which makes its probability
-//! and every gradient exactly zero, so the mask needs no further attention anywhere.
 
 use std::ops::Range;
 
 use rand_distr::StandardNormal;
+use surefoot_env::Rng;
 use surefoot_env::random::RngExt;
-use surefoot_env::{Element, Rng, Space};
 use surefoot_nn::vector;
 
+use super::family::{FORBIDDEN, Family, Layout, is_forbidden};
 use crate::spacing::resize;
 
-/// Finite, so that zero times it is zero.
-pub(crate) const FORBIDDEN: f32 = -1e30;
 const HALF_LN_TAU: f32 = 0.918_938_5;
-
-/// Which outputs describe which element of an action.
-#[derive(Clone, Debug)]
-pub(crate) struct Family {
-    /// The element, and its logits.
-    choices: Vec<(usize, Range<usize>)>,
-    /// The element of each Gaussian.
-    reals: Vec<usize>,
-    pub logits: usize,
-    /// Outputs in a row.
-    pub width: usize,
-    pub action_width: usize,
-}
-
-/// A [`Family`] by value, so that the compiler can see what is constant about it.
-#[derive(Clone, Copy)]
-pub(crate) struct Layout<'a> {
-    choices: &'a [(usize, Range<usize>)],
-    reals: &'a [usize],
-    logits: usize,
-    pub width: usize,
-}
-
-impl Layout<'_> {
-    #[inline(always)]
-    pub fn action_width(self) -> usize {
-        self.choices.len() + self.reals.len()
-    }
-}
-
-impl Family {
-    pub fn new(space: &Space) -> Self {
-        let (mut choices, mut reals, mut logits) = (Vec::new(), Vec::new(), 0);
-        for (slot, element) in space.elements().into_iter().enumerate() {
-            match element {
-                Element::Real { .. } => reals.push(slot),
-                Element::Choice(count) => {
-                    choices.push((slot, logits..logits + count));
-                    logits += count;
-                }
-            }
-        }
-        Self { width: logits + 2 * reals.len(), action_width: space.width(), choices, reals, logits }
-    }
-
-    #[inline(always)]
-    pub fn layout(&self) -> Layout<'_> {
-        Layout { choices: &self.choices, reals: &self.reals, logits: self.logits, width: self.width }
-    }
-
-    /// Calls `work` with the layout, compiled apart for the smallest spaces, where loops cost more than their bodies.
-    #[inline(always)]
-    pub fn specialize<T>(&self, work: impl FnOnce(Layout) -> T) -> T {
-        match (&self.choices[..], self.reals.len()) {
-            ([], 1) => work(Layout { choices: &[], reals: &[0], logits: 0, width: 2 }),
-            ([_], 0) => work(Layout {
-                choices: &[(0, 0..self.logits)],
-                reals: &[],
-                logits: self.logits,
-                width: self.logits,
-            }),
-            _ => work(self.layout()),
-        }
-    }
-
-    pub fn gaussians(&self) -> usize {
-        self.reals.len()
-    }
-
-    /// The number of actions, if an action is one choice and nothing else.
-    pub fn single_choice(&self) -> Option<usize> {
-        (self.action_width == 1 && self.reals.is_empty()).then_some(self.logits)
-    }
-
-    /// Forbids, in a row of outputs, what `mask` does not allow.
-    pub fn apply_mask(&self, mask: &[bool], outputs: &mut [f32]) -> Result<(), String> {
-        if mask.len() != self.logits {
-            return Err(format!(
-                "the action mask has {} entries for {} discrete actions",
-                mask.len(),
-                self.logits
-            ));
-        }
-        if let Some((slot, _)) = self.choices.iter().find(|(_, logits)| !mask[logits.clone()].contains(&true))
-        {
-            let place = if self.action_width > 1 { format!(" for element {slot}") } else { String::new() };
-            return Err(format!("the action mask is empty: it allows no action{place}"));
-        }
-        outputs
-            .iter_mut()
-            .zip(mask)
-            .for_each(|(logit, &allowed)| *logit = if allowed { *logit } else { FORBIDDEN });
-        Ok(())
-    }
-}
 
 /// One distribution per row.
 #[derive(Clone, Default)]
@@ -212,11 +112,6 @@ fn with_small_len(len: usize, mut work: impl FnMut(usize)) {
         4 => work(4),
         _ => work(len),
     }
-}
-
-#[inline]
-pub(crate) fn is_forbidden(logit: f32) -> bool {
-    logit < 0.5 * FORBIDDEN
 }
 
 /// The distribution in one state. Gradients are taken in the model's outputs, and added to `gradient`.

@@ -1,5 +1,6 @@
 //! Gradients against finite differences, and entropy, KL and the metric against Monte Carlo.
 
+use surefoot_env::Space;
 use surefoot_env::random::{self, RngExt};
 
 use super::*;

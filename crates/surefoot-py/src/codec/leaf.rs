@@ -1,27 +1,19 @@
-//! Between Python values of a space and their flat form.
+//! Converting one array or scalar.
 
 use numpy::{Element, PyArray1, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyInt, PyString, PyTuple};
+use pyo3::types::PyInt;
 use surefoot::env::{Dtype, Space};
+
+use super::Role;
 
 /// Discrete values up to this many are made once, not at every step.
 const CACHED_SCALARS: usize = 4096;
 
-/// What the numbers being written are.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    Observation,
-    /// It has to lie within bounds that `f32` may not hold exactly.
-    Action,
-    /// An action before clipping and rounding.
-    Sample,
-}
-
 /// An array or a scalar: the part of a space that has no parts.
-struct Leaf {
+pub struct Leaf {
     /// The way to it, such as `['arm'][0]`.
     path: String,
     offset: usize,
@@ -35,76 +27,10 @@ struct Leaf {
     scalars: Vec<Py<PyAny>>,
 }
 
-enum Node {
-    Leaf(Leaf),
-    Tuple(Vec<Node>),
-    Dict(Vec<(Py<PyString>, Node)>),
-}
-
-/// Reads and writes one value (`rows` is `None`) or a batch, whose arrays all have a leading axis.
-pub struct Codec {
-    root: Node,
-    pub width: usize,
-}
-
-impl Codec {
-    pub fn new(py: Python, space: &Space) -> PyResult<Self> {
-        space
-            .check()
-            .map_err(|reason| PyValueError::new_err(format!("the space {space} cannot be used: {reason}")))?;
-        Ok(Self { root: Node::new(py, space, String::new(), &mut 0)?, width: space.width() })
-    }
-
-    pub fn read_into(&self, value: &Bound<PyAny>, rows: Option<usize>, flat: &mut [f32]) -> PyResult<()> {
-        self.root.read(value, rows, self.width, flat).map_err(|error| explain_pair(value, error))
-    }
-
-    /// Reads a value or a batch, whichever it is, and returns the batch's size.
-    pub fn read(&self, value: &Bound<PyAny>, flat: &mut Vec<f32>) -> PyResult<Option<usize>> {
-        let rows = self.root.rows(value).map_err(|error| explain_pair(value, error))?.flatten();
-        flat.resize(rows.unwrap_or(1) * self.width, 0.0);
-        self.read_into(value, rows, flat).map(|()| rows)
-    }
-
-    /// `axes` are the leading axes of a batch, or none for one value.
-    pub fn write<'py>(
-        &self,
-        py: Python<'py>,
-        flat: &[f32],
-        axes: &[usize],
-        role: Role,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        self.root.write(py, flat, self.width, axes, role)
-    }
-}
-
-fn explain_pair(value: &Bound<PyAny>, error: PyErr) -> PyErr {
-    let is_pair = value.cast::<PyTuple>().is_ok_and(|pair| {
-        pair.len() == 2 && pair.get_item(1).is_ok_and(|info| info.is_instance_of::<PyDict>())
-    });
-    if is_pair {
-        PyValueError::new_err("this is the (obs, info) pair that reset returns: pass only the observation")
-    } else {
-        error
-    }
-}
-
-impl Node {
-    fn new(py: Python, space: &Space, path: String, offset: &mut usize) -> PyResult<Self> {
+impl Leaf {
+    /// The leaf for `space`, whose values start at `offset` in a flat row.
+    pub fn new(py: Python, space: &Space, path: String, offset: usize) -> PyResult<Self> {
         let (shape, dtype, starts, bounds): (&[usize], _, _, _) = match space {
-            Space::Tuple(parts) => {
-                let part = |(index, part)| Self::new(py, part, format!("{path}[{index}]"), offset);
-                return parts.iter().enumerate().map(part).collect::<PyResult<_>>().map(Self::Tuple);
-            }
-            Space::Dict(parts) => {
-                let part = |(key, part): &(String, _)| {
-                    Ok((
-                        PyString::intern(py, key).unbind(),
-                        Self::new(py, part, format!("{path}[{key:?}]"), offset)?,
-                    ))
-                };
-                return parts.iter().map(part).collect::<PyResult<_>>().map(Self::Dict);
-            }
             Space::Box { shape, low, high, dtype } => {
                 (shape, *dtype, None, low.iter().copied().zip(high.iter().copied()).collect())
             }
@@ -113,6 +39,7 @@ impl Node {
                 (shape, *dtype, Some(start.iter().map(|&s| s as f64).collect()), Vec::new())
             }
             Space::MultiBinary { shape } => (shape, Dtype::Int8, Some(vec![0.0; space.width()]), Vec::new()),
+            Space::Tuple(_) | Space::Dict(_) => unreachable!("a space with parts is no leaf"),
         };
         let numpy_type = py
             .import("numpy")?
@@ -125,106 +52,19 @@ impl Node {
             _ => Vec::new(),
         };
         let (width, shape, numpy_type) = (space.width(), shape.into(), numpy_type.unbind());
-        *offset += width;
-        Ok(Self::Leaf(Leaf {
-            path,
-            offset: *offset - width,
-            width,
-            shape,
-            dtype,
-            numpy_type,
-            starts,
-            bounds,
-            scalars,
-        }))
+        Ok(Self { path, offset, width, shape, dtype, numpy_type, starts, bounds, scalars })
     }
 
-    /// Calls `visit` on each part with its piece of `value`.
-    fn each_part(
-        &self,
-        value: &Bound<PyAny>,
-        mut visit: impl FnMut(&Self, &Bound<PyAny>) -> PyResult<()>,
-    ) -> PyResult<()> {
-        match self {
-            Self::Leaf(_) => Ok(()),
-            Self::Tuple(parts)
-                if value.len().is_ok_and(|len| len == parts.len()) && !value.is_instance_of::<PyDict>() =>
-            {
-                parts.iter().enumerate().try_for_each(|(index, part)| visit(part, &value.get_item(index)?))
-            }
-            Self::Tuple(parts) => Err(PyValueError::new_err(format!(
-                "the space wants a tuple of {} parts, not {value:?}",
-                parts.len()
-            ))),
-            Self::Dict(parts) => parts.iter().try_for_each(|(key, part)| match value.get_item(key) {
-                Ok(item) => visit(part, &item),
-                Err(_) => {
-                    Err(PyValueError::new_err(format!("the space wants a dictionary with the key '{key}'")))
-                }
-            }),
-        }
-    }
-
-    /// The size of the batch, as the first leaf has it.
-    fn rows(&self, value: &Bound<PyAny>) -> PyResult<Option<Option<usize>>> {
-        let Self::Leaf(leaf) = self else {
-            let mut rows = None;
-            return self
-                .each_part(value, |part, item| {
-                    rows.map_or_else(|| part.rows(item), |known| Ok(Some(known))).map(|found| rows = found)
-                })
-                .map(|()| rows);
-        };
-        let of = |shape: &[usize]| (shape.len() == leaf.shape.len() + 1).then(|| shape[0]);
-        Ok(Some(match value.cast::<PyUntypedArray>() {
+    /// The size of the batch, if `value` is one.
+    pub fn rows(&self, value: &Bound<PyAny>) -> PyResult<Option<usize>> {
+        let of = |shape: &[usize]| (shape.len() == self.shape.len() + 1).then(|| shape[0]);
+        Ok(match value.cast::<PyUntypedArray>() {
             Ok(array) => of(array.shape()),
             Err(_) if value.is_instance_of::<PyInt>() => None,
-            Err(_) => of(leaf.as_doubles(value)?.shape()),
-        }))
+            Err(_) => of(self.as_doubles(value)?.shape()),
+        })
     }
 
-    fn read(
-        &self,
-        value: &Bound<PyAny>,
-        rows: Option<usize>,
-        stride: usize,
-        flat: &mut [f32],
-    ) -> PyResult<()> {
-        match self {
-            Self::Leaf(leaf) => leaf.read(value, rows, stride, flat),
-            _ => self.each_part(value, |part, item| part.read(item, rows, stride, flat)),
-        }
-    }
-
-    fn write<'py>(
-        &self,
-        py: Python<'py>,
-        flat: &[f32],
-        stride: usize,
-        axes: &[usize],
-        role: Role,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        match self {
-            Self::Leaf(leaf) => leaf.write(py, flat, stride, axes, role),
-            Self::Tuple(parts) => {
-                let items = parts
-                    .iter()
-                    .map(|part| part.write(py, flat, stride, axes, role))
-                    .collect::<PyResult<Vec<_>>>()?;
-                Ok(PyTuple::new(py, items)?.into_any())
-            }
-            Self::Dict(parts) => {
-                let dict = PyDict::new(py);
-                parts.iter().try_for_each(|(key, part)| {
-                    dict.set_item(key, part.write(py, flat, stride, axes, role)?)
-                })?;
-                Ok(dict.into_any())
-            }
-        }
-    }
-}
-
-impl Leaf {
     fn as_doubles<'py>(&self, value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArrayDyn<f64>>> {
         static CONVERT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         Ok(CONVERT
@@ -233,7 +73,7 @@ impl Leaf {
             .cast_into()?)
     }
 
-    fn read(
+    pub fn read(
         &self,
         value: &Bound<PyAny>,
         rows: Option<usize>,
@@ -293,7 +133,7 @@ impl Leaf {
         Ok(())
     }
 
-    fn write<'py>(
+    pub fn write<'py>(
         &self,
         py: Python<'py>,
         flat: &[f32],
@@ -352,13 +192,4 @@ impl Leaf {
 fn as_tuple(shape: &[usize]) -> String {
     let sides: Vec<String> = shape.iter().map(usize::to_string).collect();
     format!("({}{})", sides.join(", "), if shape.len() == 1 { "," } else { "" })
-}
-
-/// Reads an action mask, or several, in any of the forms that environments use.
-pub fn read_mask(mask: &Bound<PyAny>, flags: &mut Vec<bool>) -> PyResult<()> {
-    static FLATTEN: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let bytes = FLATTEN.import(mask.py(), "surefoot._spaces", "mask_bytes")?.call1((mask,))?;
-    flags.clear();
-    flags.extend(bytes.extract::<&[u8]>()?.iter().map(|&byte| byte != 0));
-    Ok(())
 }
