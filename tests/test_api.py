@@ -1,5 +1,6 @@
 """The Python API as users call it."""
 
+import itertools
 import json
 import pickle
 import subprocess
@@ -130,6 +131,8 @@ def test_wrong_arguments_raise_the_documented_errors():
         sf.PPO("CartPole-v1", gamma=float("nan"))
     with pytest.raises(ValueError, match="no environment 'CartPool-v1'"):
         sf.PPO("CartPool-v1")
+    with pytest.raises(TypeError, match="unexpected keyword argument 'gg'"):
+        sf.PPO("Pendulum-v1", env_kwargs={"gg": 1})
     with pytest.raises(ValueError, match="n_envs is 4"):
         sf.PPO(Match(), n_envs=4)
     with pytest.raises(ValueError, match="total_timesteps"):
@@ -222,3 +225,22 @@ def test_importing_needs_no_torch():
         ],
         check=True,
     )
+
+
+@pytest.mark.parametrize(
+    ("env", "policy"), [("CartPole-v1", "mlp"), ("Pendulum-v1", "linear"), ("mdp/Chain", "tabular")]
+)
+def test_every_mix_of_parts_trains_or_is_refused_with_a_reason(env, policy):
+    targets = ["trajectory", "reward_to_go", "n_step", "gae", "q"]
+    baselines = [None, "mean", "linear", "value", lambda _: 1.0]
+    updates = ["gradient", "natural", "trust_region", "kl_penalty", "clipped"]
+    for sampling, target, baseline, update in itertools.product(["single_path", "vine"], targets, baselines, updates):
+        size = {"n_episodes": 1} if target in targets[:2] else {"n_steps": 16}
+        parts = {"policy": policy, "sampling": sampling, "target": target, "baseline": baseline, "update": update}
+        if sampling == "vine" and (target in ("trajectory", "q") or baseline not in (None, "value")):
+            with pytest.raises(ValueError, match="vine"):
+                sf.PolicyGradient(env, **parts, **size)
+        else:
+            agent = sf.PolicyGradient(env, n_envs=2, max_episode_steps=9, **parts, **size).learn(100)
+            assert np.isfinite(agent.parameters()).all()
+            assert agent.num_timesteps >= 100

@@ -77,6 +77,8 @@ class Group:
         except gym.error.Error as error:
             raise ValueError(f"the environment cannot be made: {error}") from error
         except Exception as error:
+            if isinstance(error, TypeError) and "argument" in str(error):
+                raise TypeError(f"the environment cannot be made: {error}") from error
             raise failure(f"making environment {self._first + index}", error) from error
         if not isinstance(env, gym.Env):
             raise TypeError(f"the function must make a gymnasium.Env, and it made {type(env).__name__}")

@@ -103,7 +103,7 @@ impl Learner {
             ledger.unit = Some(unit);
             self.critic.iter_mut().for_each(|critic| critic.rescale(unit));
         }
-        if let Some(critic) = self.critic.as_mut().filter(|_| settings.normalize_rewards) {
+        if let Some(critic) = self.critic.as_mut().filter(|_| settings.recenter_values) {
             critic.recentre(samples);
         }
     }

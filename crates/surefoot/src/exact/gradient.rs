@@ -23,7 +23,7 @@ impl FiniteMdp {
         Ok(self.evaluate(&self.softmax(logits)?)?.gradient())
     }
 
-    /// The Fisher matrix E[ψψᵀ] of a tabular softmax policy over its occupancy, `[S·A, S·A]`. It is block
+    /// The Fisher matrix `E[ψψᵀ]` of a tabular softmax policy over its occupancy, `[S·A, S·A]`. It is block
     /// diagonal, with occupancy(s)·(diag π − ππᵀ) for each state.
     pub fn fisher(&self, logits: &[f64]) -> Result<Vec<f64>> {
         let (policy, width) = (self.softmax(logits)?, self.n_actions());

@@ -159,6 +159,8 @@ settings! {
         discount_gradient: bool = false, Any, PER_STEP;
         /// Measure values and advantages in units of the targets' running size; nothing is clipped
         normalize_rewards: bool = true, Any, ALWAYS;
+        /// Remove the error that the critic makes on all of a batch's states alike, without waiting for gradient steps
+        recenter_values: bool = true, Any, CRITIC;
         /// Standardise the advantages of each batch
         normalize_advantage: bool = true, Any, ALWAYS;
         /// How actions are tried

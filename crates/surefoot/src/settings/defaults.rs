@@ -56,6 +56,7 @@ impl Settings {
         if self.policy == PolicyKind::Tabular || self.features != FeatureKind::None {
             self.normalize_observations = false;
             self.normalize_rewards = false;
+            self.recenter_values = false;
             self.cg_damping = 1e-3;
         }
         if self.policy != PolicyKind::Mlp {

@@ -44,13 +44,20 @@ impl Env for Constant {
 fn the_critic_bootstraps_at_a_time_limit_and_not_at_a_termination() {
     for algorithm in [Algorithm::Trpo, Algorithm::Ppo, Algorithm::A2c, Algorithm::A3c, Algorithm::ActorCritic]
     {
-        let value = |terminates: bool, gamma: f64, steps: u64| {
+        let value = |terminates: bool, normalize_rewards: bool, steps: u64| {
             let env = Environment::new(move || Constant { terminates, steps: 0 });
-            let agent = trained(try_agent(algorithm, &env, json!({"gamma": gamma})).unwrap(), steps);
+            let agent = trained(
+                try_agent(algorithm, &env, json!({"gamma": 0.9, "normalize_rewards": normalize_rewards}))
+                    .unwrap(),
+                steps,
+            );
             agent.value_function().unwrap().values(&[0.5]).unwrap()[0]
         };
-        let (endless, ending) = (value(false, 0.9, 100_000), value(true, 0.9, 30_000));
-        assert!((endless - 10.0).abs() < 0.1 && ending < 4.0, "{algorithm:?}: {endless} and {ending}");
+        for normalize_rewards in [true, false] {
+            let (endless, ending) =
+                (value(false, normalize_rewards, 100_000), value(true, normalize_rewards, 30_000));
+            assert!((endless - 10.0).abs() < 0.1 && ending < 4.0, "{algorithm:?}: {endless} and {ending}");
+        }
     }
 }
 
