@@ -32,6 +32,28 @@ class Match(gym.Env):
         return self.observe(), reward, self.steps >= self.length, False, {}
 
 
+class Spot(Match):
+    """The same from pixels: the cue is the third of an image, along `axis`, that holds a bright band."""
+
+    def __init__(self, shape=(16, 16), dtype=np.uint8, axis=-1):
+        super().__init__()
+        self.observation_space = self.image_space = spaces.Box(0, 255, shape, dtype)
+        self.axis = axis
+
+    def observe(self):
+        super().observe()
+        image = np.full(self.image_space.shape, 40, self.image_space.dtype)
+        third = image.shape[self.axis] // 3
+        np.moveaxis(image, self.axis, 0)[self.cue * third + self.np_random.integers(third - 1)] = 255
+        return image
+
+    def snapshot(self):
+        return self.cue, self.steps
+
+    def restore(self, state):
+        self.cue, self.steps = state
+
+
 class Counter(gym.Env):
     """Shows its step count and pays 1 a step. Episodes of `length` steps end by termination or by truncation."""
 

@@ -3,6 +3,7 @@
 from surefoot import _registration
 from surefoot._agent import Agent, Batch
 from surefoot._algorithms import A2C, A3C, NPG, PPO, REINFORCE, TRPO, ActorCritic, PolicyGradient, resume
+from surefoot._atari import Atari
 from surefoot._evaluation import Evaluation, analyze, evaluate
 from surefoot._mdp import Analysis, Exact, FiniteMDP, Improvement, Solution
 from surefoot._native import VERSION, SurefootError
@@ -22,6 +23,7 @@ __all__ = [
     "ActorCritic",
     "Agent",
     "Analysis",
+    "Atari",
     "Batch",
     "Evaluation",
     "Exact",

@@ -17,10 +17,11 @@ from numpy.typing import ArrayLike, NDArray
 from surefoot import _native
 from surefoot._arguments import plain, whole
 from surefoot._group import Env
+from surefoot._modules import Modules, is_module
 from surefoot._policy import Acting, Policy
 from surefoot._signals import stop_on_sigterm
 from surefoot._sources import EnvLike, Source, open_source
-from surefoot._user_code import BaselineLike, FeaturesLike, bind_baseline, bind_features
+from surefoot._user_code import BaselineLike, FeaturesLike, bind
 
 Record = dict[str, Any]
 
@@ -58,7 +59,8 @@ class Agent(Acting):
 
     `env` is a name (built in, or any Gymnasium id), a function or class that makes an environment, a list of
     such functions, one `gymnasium.Env` or a `gymnasium.vector.VectorEnv`. Besides the names of the supplied
-    parts, `features` takes φ(obs, action) as a function or an array, and `baseline` takes a function of obs.
+    parts, `features` takes φ(obs, action) as a function or an array, `baseline` takes a function of obs,
+    and `policy` and `critic` take a `torch.nn.Module`.
     """
 
     algorithm: ClassVar[str] = "policy-gradient"
@@ -79,18 +81,27 @@ class Agent(Acting):
         own_baseline = baseline if callable(baseline) else None
         settings["features"] = features if own_features is None else "user"
         settings["baseline"] = baseline if own_baseline is None else "user"
-        spec = functools.cache(source.spec)
-        values = {name: plain(name, value) for name, value in settings.items()}
-        code = bind_features(own_features, spec), bind_baseline(own_baseline, spec)
-        self._adopt(_native.Agent(self.algorithm, source.native, values, *code), source)
+        own = {role: settings[role] for role in ("policy", "critic") if is_module(settings.get(role))}
+        modules = Modules(**own)
+        values = {name: plain(name, value) for name, value in (settings | dict.fromkeys(own, "user")).items()}
+        with contextlib.closing(source):
+            code = bind(own_features, own_baseline, modules, source.spec)
+            self._adopt(_native.Agent(self.algorithm, source.native, values, code), source, modules)
 
-    def _adopt(self, native: _native.Agent, source: Source) -> None:
-        self._agent, self._policy, self._supply = native, native.policy, source.supply
+    def _adopt(self, native: _native.Agent, source: Source, modules: Modules) -> None:
+        self._agent, self._policy, self._supply, self._modules = native, native.policy, source.supply, modules
         self._history: list[Record] = []
         self._kept: dict[str, Any] = {}
         self._config = native.status()[1]
         self._close = weakref.finalize(self, _close_if_idle, native, os.getpid())
         self._catch_up()
+        self._write_back()
+
+    def _write_back(self) -> None:
+        if "policy" in self._modules.given:
+            self._modules.write_back("policy", self.parameters())
+        if "critic" in self._modules.given:
+            self._modules.write_back("critic", self._critic().parameters())
 
     def _catch_up(self) -> None:
         self._history += self._agent.records_from(len(self._history))
@@ -123,13 +134,13 @@ class Agent(Acting):
     @property
     def policy(self) -> Policy:
         """A copy of the policy as it is now."""
-        return Policy(self._policy.copy())
+        return Policy(self._policy.copy(), self._modules)
 
     @property
     def best_policy(self) -> Policy | None:
         """The policy that did best in periodic evaluation."""
         best = self._ask("best_policy")
-        return None if best is None else Policy(best)
+        return None if best is None else Policy(best, self._modules)
 
     def learn(
         self,
@@ -163,6 +174,7 @@ class Agent(Acting):
             self._agent.finish()
         finally:
             self._catch_up()
+            self._write_back()
         if showed_bar:
             print(file=sys.stderr)
         if kind and not issubclass(kind, Exception) and (out := self._config["out"]):
@@ -184,6 +196,7 @@ class Agent(Acting):
             self._agent.update(batch._handle, advantages.ravel())
         finally:
             self._catch_up()
+            self._write_back()
         return dict(self._history[-1])
 
     def set_parameters(self, values: ArrayLike) -> None:
@@ -192,6 +205,7 @@ class Agent(Acting):
         if vector.ndim != 1:
             raise ValueError(f"the parameters are a flat vector, not an array of shape {vector.shape}")
         self._agent.set_parameters(vector)
+        self._write_back()
 
     def _critic(self) -> _native.ValueFunction:
         critic: _native.ValueFunction | None = self._ask("value_function")

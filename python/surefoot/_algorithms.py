@@ -1,14 +1,14 @@
 """The named algorithms. Each only picks parts and defaults for the one loop."""
 
 import contextlib
-import functools
 from typing import Any
 
 from surefoot import _native
 from surefoot._agent import Agent
+from surefoot._modules import Module, Modules
 from surefoot._policy import PathLike
 from surefoot._sources import EnvLike, open_source
-from surefoot._user_code import BaselineLike, FeaturesLike, bind_baseline, bind_features
+from surefoot._user_code import BaselineLike, FeaturesLike, bind
 
 
 class REINFORCE(Agent):
@@ -67,18 +67,21 @@ def resume(
     env_kwargs: dict[str, Any] | None = None,
     features: FeaturesLike | None = None,
     baseline: BaselineLike | None = None,
+    policy: Module | None = None,
+    critic: Module | None = None,
 ) -> Agent:
     """The agent of a run folder as it was at its last checkpoint. `learn` goes on from there.
 
-    Your own code is never stored, so pass the environment, features or baseline again if they were yours.
+    Your own code is never stored, so pass the environment, features, baseline or modules again if they were yours.
     """
     with contextlib.closing(_native.RunToResume(folder)) as run:
         recorded: dict[str, Any] = {}
         if env is None or isinstance(env, str):
             env, recorded = run.env(env)
         source = open_source(env, recorded | (env_kwargs or {}))
-        spec = functools.cache(source.spec)
-        native = run.resume(source.native, bind_features(features, spec), bind_baseline(baseline, spec))
+        modules = Modules(policy, critic)
+        with contextlib.closing(source):
+            native = run.resume(source.native, bind(features, baseline, modules, source.spec))
     agent = object.__new__(CLASSES[native.status()[0]])
-    agent._adopt(native, source)
+    agent._adopt(native, source, modules)
     return agent

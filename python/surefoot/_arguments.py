@@ -30,6 +30,8 @@ def plain(name: str, value: object) -> Any:
         return 1e300 if value > 0 else -1e300
     if value is None or isinstance(value, bool | int | float | str):
         return value
+    if name == "device" and type(value).__module__ == "torch":
+        return str(value)
     if isinstance(value, Sequence):
         return [plain(name, item) for item in value]
     hint = ": for a schedule, set lr_schedule" if name == "learning_rate" and callable(value) else ""

@@ -5,6 +5,7 @@ import sys
 from typing import Any, NoReturn
 
 from surefoot import _native
+from surefoot._modules import Modules
 from surefoot._signals import stop_on_sigterm
 from surefoot._sources import open_source
 
@@ -19,4 +20,4 @@ def main() -> NoReturn:
     # The result is written from Rust, so whatever an environment prints cannot get into it.
     sys.stdout = sys.stderr
     with stop_on_sigterm():
-        sys.exit(_native.run_command(sys.argv, _source))
+        sys.exit(_native.run_command(sys.argv, _source, _native.Code(None, None, Modules())))

@@ -29,6 +29,7 @@ class Options:
     info_keys: Sequence[str] = ()
     restart_crashed: bool = False
     step_timeout: float | None = None
+    terminal_on_life_loss: bool = False
 
 
 def episode_info(info: Mapping[str, Any], keys: Sequence[str]) -> list[tuple[str, float]]:
@@ -56,7 +57,7 @@ class Group:
 
     def __init__(self, factories: Sequence[Factory], first: int, options: Options, borrowed: bool = False) -> None:
         self._factories, self._first, self._options, self._borrowed = factories, first, options, borrowed
-        self.action_masking = options.action_masking
+        self.action_masking, self.terminal_on_life_loss = options.action_masking, options.terminal_on_life_loss
         self.envs: list[Env] = []
         self._seeds: list[int | None] = [None] * len(factories)
         self._failures = [0] * len(factories)

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surefoot import _native
+from surefoot._modules import Module, Modules
 from surefoot._spaces import rebuild
-from surefoot._user_code import FeaturesLike, bind_features
+from surefoot._user_code import FeaturesLike, bind
 
 PathLike = str | os.PathLike[str]
 
@@ -30,10 +31,11 @@ class Acting:
     ) -> tuple[Any, Any]:
         """The action for one raw observation, or the actions for a batch, ready for `env.step`.
 
-        Returns `(action, state)` as Stable-Baselines3 does. No policy has memory, so `state` comes back as
-        it was given and `episode_start` has no effect. `action_masks` has a flag for each discrete action.
+        Returns `(action, state)` as Stable-Baselines3 does. `action_masks` has a flag for each discrete action.
+        A policy with a `frame_stack` takes whole stacks, or single frames with the `state` that it last returned;
+        `episode_start` then says which rows begin anew. Any other returns `state` as it was given.
         """
-        return self._policy.predict(observation, bool(deterministic), action_masks), state
+        return self._policy.predict(observation, state, episode_start, bool(deterministic), action_masks)
 
     def log_prob(self, observation: Any, action: Any, action_masks: Any = None) -> Any:
         """log π(action | observation): a float, or an array for a batch.
@@ -62,23 +64,29 @@ class Acting:
 class Policy(Acting):
     """Weights, normaliser, spaces and bounds. It needs no environment, and can be pickled."""
 
-    def __init__(self, native: _native.Policy) -> None:
-        self._policy = native
+    def __init__(self, native: _native.Policy, modules: Modules) -> None:
+        self._policy, self._module = native, modules.given.get("policy")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_bytes, self._policy.to_bytes()
+        return _from_bytes, (*self._policy.to_bytes(), self._module)
 
     def __repr__(self) -> str:
         return f"<surefoot.Policy from {self.observation_space} to {self.action_space}>"
 
 
-def _from_bytes(data: bytes, features: object) -> Policy:
-    return Policy(_native.Policy.from_bytes(data, features))
+def _from_bytes(data: bytes, features: object, module: Module | None) -> Policy:
+    modules = Modules(module)
+    return Policy(_native.Policy.from_bytes(data, _native.Code(features, None, modules)), modules)
 
 
-def load(path: PathLike, *, features: FeaturesLike | None = None) -> Policy:
+def load(path: PathLike, *, features: FeaturesLike | None = None, policy: Module | None = None) -> Policy:
     """Reads a policy file, or the policy of a run folder. Nothing in the file is run.
 
-    A policy that was trained with your own feature function needs it again as `features`.
+    Your own feature function has to be passed again as `features`, and your own torch module as `policy`,
+    which then gets the file's weights.
     """
-    return Policy(_native.Policy.load(path, bind_features(features, lambda: _native.Policy.spaces_in(path))))
+    modules = Modules(policy)
+    native = _native.Policy.load(path, bind(features, None, modules, lambda: _native.Policy.spaces_in(path)))
+    if policy is not None:
+        modules.write_back("policy", native.parameters())
+    return Policy(native, modules)

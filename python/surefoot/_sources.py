@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 from gymnasium.envs import registration
 
-from surefoot import _native, _registration
+from surefoot import _atari, _native, _registration
 from surefoot._arguments import plain
 from surefoot._mdp import FiniteMDP
 from surefoot._supply import Supply, find_spec
@@ -41,6 +41,11 @@ class Source:
     def spec(self) -> dict[str, Any]:
         return self.supply.spec() if self.supply else _native.Builtin(self.native, 1).spec
 
+    def close(self) -> None:
+        """Closes what was made only to learn the spaces."""
+        if self.supply:
+            self.supply.close_spare()
+
 
 def open_source(env: EnvLike, kwargs: dict[str, Any] | None) -> Source:
     kwargs = dict(kwargs or {})
@@ -68,12 +73,14 @@ def _named(name: str, kwargs: dict[str, Any]) -> Source:
     spec = gym.registry.get(name)
     if _native.is_native(name) and (spec is None or _is_original(spec, kwargs)):
         return Source(_native.Source.builtin(name, {key: plain(key, value) for key, value in kwargs.items()}))
+    spec = find_spec(name)
+    kwargs = _atari.preprocessing(spec, kwargs) or kwargs
     try:
         recordable = _recordable(kwargs)
     except TypeError:
         # Without its options, the name would stand for another task.
-        return _python(Supply(registered=(find_spec(name), kwargs)))
-    return _python(Supply(registered=(find_spec(name), kwargs), name={"name": name, "kwargs": recordable}))
+        return _python(Supply(registered=(spec, kwargs)))
+    return _python(Supply(registered=(spec, kwargs), name={"name": name, "kwargs": recordable}))
 
 
 def _recordable(value: Any) -> Any:

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 _MAX_DEPTH = 16
+_LISTED_BOUNDS = 16
 
 
 def describe_both(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> dict[str, Any]:
@@ -35,12 +36,18 @@ def _describe(space: spaces.Space[Any], path: str, depth: int) -> dict[str, Any]
         counts = {"nvec": space.nvec.ravel().tolist(), "start": space.start.ravel().tolist()}
         return {"multi_discrete": {"shape": list(space.shape), "dtype": str(space.dtype), **counts}}
     if isinstance(space, spaces.Box):
-        low, high = (list(map(repr, bound.astype(np.float64).ravel().tolist())) for bound in (space.low, space.high))
+        low, high = _texts(space.low), _texts(space.high)
         return {"box": {"shape": list(space.shape), "low": low, "high": high, "dtype": str(space.dtype)}}
     raise ValueError(
         f"{path} is a {type(space).__name__} space, which is not supported: "
         "use Gymnasium's Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of them"
     )
+
+
+def _texts(bounds: NDArray[Any]) -> list[str]:
+    flat = bounds.astype(np.float64).ravel()
+    # An image has thousands of equal bounds, and one stands for all.
+    return list(map(repr, (flat[:1] if len(flat) > _LISTED_BOUNDS and (flat == flat[0]).all() else flat).tolist()))
 
 
 def rebuild(description: dict[str, Any]) -> spaces.Space[Any]:
@@ -60,7 +67,7 @@ def rebuild(description: dict[str, Any]) -> spaces.Space[Any]:
             return spaces.MultiDiscrete(nvec, dtype=fields["dtype"], start=start)
         case _:
             low, high = (
-                _bounds(fields[key], np.dtype(fields["dtype"])).reshape(fields["shape"]) for key in ("low", "high")
+                np.resize(_bounds(fields[key], np.dtype(fields["dtype"])), fields["shape"]) for key in ("low", "high")
             )
             return spaces.Box(low, high, dtype=fields["dtype"])
 

@@ -12,7 +12,7 @@ import gymnasium as gym
 from gymnasium.envs import registration
 from gymnasium.envs.registration import EnvSpec
 
-from surefoot import _native, _tables, _vector
+from surefoot import _atari, _native, _tables, _vector
 from surefoot._group import Env, Factory, Group, Options
 from surefoot._native import SurefootError
 from surefoot._workers import Worker
@@ -31,13 +31,17 @@ class Supply:
     ) -> None:
         self._registered, self._factories, self._given = registered, factories, given
         self.name, self.renewable = name, given is None
-        self.defaults: dict[str, int] = {}
+        self._is_atari = registered is not None and _atari.preprocessing(*registered) is not None
+        self.defaults: dict[str, int] = dict(_atari.DEFAULTS) if self._is_atari else {}
         if given is not None:
             self.defaults["n_envs"] = _vector.count(given) if _vector.is_vector_env(given) else 1
         elif isinstance(factories, Sequence) and factories:
             self.defaults["n_envs"] = len(factories)
         self._options = Options()
         self._max_episode_steps: int | None = None
+        self._spec: dict[str, Any] | None = None
+        #: The environment that was made to learn the spaces, until it becomes the first that trains.
+        self._spare: Env | None = None
         self._open: list[Group | _vector.VectorGroup | Worker] = []
 
     def configure(self, settings: dict[str, Any]) -> None:
@@ -48,6 +52,8 @@ class Supply:
                 f"n_envs is {settings['n_envs']}, but what was passed is {self.defaults['n_envs']} environment(s): "
                 "for more, pass a name, or a function or class that makes one"
             )
+        if settings["terminal_on_life_loss"] and _vector.is_vector_env(self._given):
+            raise ValueError("terminal_on_life_loss needs single environments, not a vector environment")
         wanting = [name for name in ("workers", "restart_crashed", "step_timeout") if settings[name]]
         if wanting and not self.renewable:
             raise ValueError(
@@ -57,6 +63,8 @@ class Supply:
     def _factory(self, index: int, max_episode_steps: int | None) -> Factory:
         if self._registered:
             spec, kwargs = self._registered
+            if self._is_atari:
+                return functools.partial(_atari.Atari, spec, **kwargs)
             limit = {} if max_episode_steps is None else {"max_episode_steps": max_episode_steps}
             # Rust checks every step, and with clearer messages than Gymnasium's checker.
             return functools.partial(gym.make, spec, **{"disable_env_checker": True, **kwargs, **limit})
@@ -71,7 +79,19 @@ class Supply:
         return Group([lambda: self._given], 0, options, borrowed=True)
 
     def probe(self, first: int, count: int) -> Group:
-        return Group(self._share(first, count), first, self._options)
+        factories = self._share(first, count)
+        if first == 0:
+            factories[0] = functools.partial(self._spare_or_new, factories[0])
+        return Group(factories, first, self._options)
+
+    def _spare_or_new(self, make: Factory) -> Env:
+        spare, self._spare = self._spare, None
+        return make() if spare is None else spare
+
+    def close_spare(self) -> None:
+        spare, self._spare = self._spare, None
+        if spare is not None:
+            spare.close()
 
     def open(self, first: int, count: int) -> Group | _vector.VectorGroup:
         group = self.probe(first, count) if self.renewable else self._borrow(self._options)
@@ -85,6 +105,7 @@ class Supply:
     def start_workers(self, shares: list[dict[str, Any]], features: object, optional: bool) -> list[Worker] | None:
         """A started worker per share. If they are `optional` and cannot be had, `None`."""
         workers: list[Worker] = []
+        self.close_spare()
         try:
             for share in shares:
                 recipe = _pickled((self._share(share["first"], share["count"]), share, self._options, features))
@@ -101,11 +122,15 @@ class Supply:
         return workers
 
     def spec(self) -> dict[str, Any]:
-        """The spaces, from an environment that is made just for that."""
-        group = self.open_for_evaluation(None)
-        if isinstance(group, Group):
-            group.close()
-        return group.spec
+        """The spaces. Whoever asks has to `close_spare` if no training follows."""
+        if self._spec is None:
+            group = self.open_for_evaluation(None)
+            self._spec = group.spec
+            if isinstance(group, Group) and self._factories:
+                self._spare = group.envs.pop()
+            elif isinstance(group, Group):
+                group.close()
+        return self._spec
 
     def finite_mdp(self) -> _native.Mdp:
         with contextlib.closing(self.probe(0, 1)) as group:
@@ -132,6 +157,7 @@ def find_spec(name: str) -> EnvSpec:
     try:
         if module:
             importlib.import_module(module)
+        _atari.register(env_id)
         namespace, base, version = registration.parse_env_id(env_id)
         latest = registration.find_highest_version(namespace, base) if version is None else version
         return gym.spec(registration.get_env_id(namespace, base, latest))

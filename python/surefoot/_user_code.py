@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from surefoot import _native
+from surefoot._modules import Modules
 from surefoot._spaces import rebuild
 
 FeaturesLike = Callable[[Any, Any], ArrayLike] | ArrayLike
@@ -35,7 +37,7 @@ class BoundFeatures:
         return features
 
 
-def bind_features(
+def _bind_features(
     features: FeaturesLike | None, spec: Callable[[], dict[str, Any]]
 ) -> BoundFeatures | NDArray[np.float32] | None:
     if features is None:
@@ -48,5 +50,9 @@ def bind_features(
     return array
 
 
-def bind_baseline(baseline: BaselineLike | None, spec: Callable[[], dict[str, Any]]) -> BoundBaseline | None:
-    return None if baseline is None else BoundBaseline(baseline, spec())
+def bind(
+    features: FeaturesLike | None, baseline: BaselineLike | None, modules: Modules, spec: Callable[[], dict[str, Any]]
+) -> _native.Code:
+    """`spec` is asked for the spaces only if a function needs them."""
+    bound = None if baseline is None else BoundBaseline(baseline, spec())
+    return _native.Code(_bind_features(features, spec), bound, modules)

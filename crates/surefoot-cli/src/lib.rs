@@ -11,13 +11,15 @@ mod train;
 use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
-use surefoot::{EnvName, Environment, Error, Result, Watch};
+use surefoot::{EnvName, Environment, Error, Result, UserCode, Watch};
 
 /// What the program around the command provides.
 #[derive(Clone, Copy)]
 pub struct Host<'a> {
     /// Makes an environment from its name.
     pub environment: &'a dyn Fn(&EnvName) -> Result<Environment>,
+    /// What the setting `device` needs, if the host has it.
+    pub code: &'a UserCode,
     /// Says when the user has asked to stop.
     pub watch: &'a dyn Watch,
 }

@@ -10,7 +10,7 @@ use indicatif::{HumanCount, ProgressDrawTarget};
 use serde_json::json;
 use surefoot::run::{POLICY_FILE, Progress};
 use surefoot::settings::{Choice, ConfigFile};
-use surefoot::{Agent, Algorithm, EnvName, Error, Result, Resumable, UserCode};
+use surefoot::{Agent, Algorithm, EnvName, Error, Result, Resumable};
 
 use crate::Host;
 use crate::arguments::{EnvKwargs, count};
@@ -18,6 +18,7 @@ use crate::output::{Output, new_folder, quoted, tell};
 use crate::settings::SettingFlags;
 
 const DEFAULT_STEPS: u64 = 500_000;
+const DEFAULT_PIXEL_STEPS: u64 = 2_000_000;
 /// How often a log file, which can show no bar, gets a line.
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -27,7 +28,7 @@ pub struct Train {
     algorithm: String,
     /// A built-in environment, or with the Python package any Gymnasium id
     env: String,
-    /// Environment steps in all, such as 1000000, 1e6 or 1M [default: 500k]
+    /// Environment steps in all, such as 1000000, 1e6 or 1M [default: 500k, or 2M from pixels]
     #[arg(long, value_parser = count)]
     steps: Option<u64>,
     /// A TOML file of settings, such as a run's config.toml; flags win over it
@@ -55,13 +56,14 @@ impl Train {
         let env = (host.environment)(&name)?;
         config.settings.extend(self.settings.0);
         let mut settings = env.settings(algorithm, &config.settings)?;
+        let usual = if settings.is_convolutional() { DEFAULT_PIXEL_STEPS } else { DEFAULT_STEPS };
         let unnamed = settings.out.is_none().then(|| new_folder(algorithm.name(), &name.name)).transpose()?;
         settings.out = settings.out.or(unnamed.clone());
-        let agent = Agent::with_code(env, settings, UserCode::default(), host.watch).inspect_err(|_| {
+        let agent = Agent::with_code(env, settings, host.code.clone(), host.watch).inspect_err(|_| {
             // It was made a moment ago, and holds no run.
             let _ = unnamed.as_ref().map(std::fs::remove_dir_all);
         })?;
-        learn(agent, self.steps.or(config.steps).unwrap_or(DEFAULT_STEPS), host)
+        learn(agent, self.steps.or(config.steps).unwrap_or(usual), host)
     }
 }
 
@@ -81,7 +83,7 @@ impl Resume {
     pub fn run(self, host: Host) -> Result<Output> {
         let run = Resumable::open(&self.folder)?;
         let env = (host.environment)(&run.env_name(self.env)?)?;
-        let agent = run.resume(env, UserCode::default(), host.watch)?;
+        let agent = run.resume(env, host.code.clone(), host.watch)?;
         let total = self.steps.or(agent.budget()).unwrap_or(agent.steps());
         learn(agent, total, host)
     }

@@ -29,6 +29,8 @@ pub enum Status {
     /// The episode goes on.
     #[default]
     Running,
+    /// The episode goes on, but for learning nothing that follows counts towards what came before.
+    LostLife,
     /// The task is over.
     Terminated,
     /// The episode stops although the task is not over.
@@ -40,6 +42,12 @@ pub enum Status {
 }
 
 impl Status {
+    /// Whether the same episode goes on.
+    #[inline]
+    pub fn goes_on(self) -> bool {
+        matches!(self, Self::Running | Self::LostLife)
+    }
+
     /// The status for Gymnasium's two flags. Termination wins, as nothing can follow it.
     #[inline]
     pub fn from_flags(terminated: bool, truncated: bool) -> Self {

@@ -6,12 +6,16 @@ pub mod builtin;
 pub mod classic;
 mod env;
 mod envs;
+mod frame_stack;
 mod many;
 pub mod random;
+mod shrink;
 mod space;
 
 pub use env::{Action, Env, Step};
 pub use envs::{EnvError, EnvSpec, Envs, NoSnapshot, Outcome, Snapshot, Status};
+pub use frame_stack::FrameStack;
 pub use many::Many;
 pub use random::Rng;
+pub use shrink::Shrinker;
 pub use space::{Dtype, Element, Space};

@@ -1,6 +1,7 @@
 //! The sets that observations and actions come from, and their flat form.
 
 use std::fmt;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -34,10 +35,10 @@ pub enum Space {
     Box {
         /// The array's shape.
         shape: Vec<usize>,
-        /// The lower bounds, which may be infinite.
+        /// The lower bounds, which may be infinite: one for each element, or one for all.
         #[serde(with = "bounds")]
         low: Vec<f64>,
-        /// The upper bounds, which may be infinite.
+        /// The upper bounds, likewise.
         #[serde(with = "bounds")]
         high: Vec<f64>,
         /// The array's type.
@@ -113,7 +114,7 @@ impl fmt::Display for Space {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let parts = || self.parts().iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         match self {
-            Self::Box { shape, low, high, .. } if low.len() <= 4 => {
+            Self::Box { shape, low, high, .. } if self.width() <= 4 => {
                 write!(f, "Box({low:?}, {high:?}, {shape:?})")
             }
             Self::Box { shape, .. } => write!(f, "Box({shape:?})"),
@@ -145,6 +146,11 @@ impl Space {
         Self::vector(&limits.iter().map(|limit| -limit).collect::<Vec<_>>(), limits)
     }
 
+    /// An image of bytes, such as `[height, width, 3]`. An observation holds each as a float from 0 to 255.
+    pub fn pixels(shape: &[usize]) -> Self {
+        Self::Box { shape: shape.into(), low: vec![0.0], high: vec![255.0], dtype: Dtype::Uint8 }
+    }
+
     /// The integers from zero to `n` − 1.
     pub fn discrete(n: usize) -> Self {
         Self::Discrete { n, start: 0, dtype: Dtype::Int64 }
@@ -156,6 +162,34 @@ impl Space {
             Self::Tuple(parts) => parts.iter().collect(),
             Self::Dict(parts) => parts.iter().map(|(_, part)| part).collect(),
             _ => Vec::new(),
+        }
+    }
+
+    /// The arrays and scalars in it, at any depth, in the order of a flat value.
+    pub fn leaves(&self) -> Vec<&Space> {
+        match self {
+            Self::Tuple(_) | Self::Dict(_) => self.parts().into_iter().flat_map(Self::leaves).collect(),
+            _ => vec![self],
+        }
+    }
+
+    /// Each of the [`Space::leaves`], with its place in a flat value.
+    pub fn leaf_spans(&self) -> Vec<(&Space, Range<usize>)> {
+        let mut end = 0;
+        let place = |leaf: &Space| {
+            end += leaf.width();
+            end - leaf.width()..end
+        };
+        self.leaves().into_iter().zip(self.leaves().into_iter().map(place)).collect()
+    }
+
+    /// The shape of an array, and otherwise nothing.
+    pub fn shape(&self) -> &[usize] {
+        match self {
+            Self::Box { shape, .. } | Self::MultiDiscrete { shape, .. } | Self::MultiBinary { shape } => {
+                shape
+            }
+            _ => &[],
         }
     }
 
@@ -176,7 +210,9 @@ impl Space {
             Self::Box { low, high, dtype, .. } => {
                 let whole = !matches!(dtype, Dtype::Float16 | Dtype::Float32 | Dtype::Float64);
                 low.iter()
-                    .zip(high)
+                    .cycle()
+                    .zip(high.iter().cycle())
+                    .take(self.width())
                     .map(|(&low, &high)| Element::Real { low: low as f32, high: high as f32, whole })
                     .collect()
             }
@@ -212,7 +248,9 @@ impl Space {
             _ if depth > Self::MAX_DEPTH => {
                 return Err(format!("it nests more than {} deep", Self::MAX_DEPTH));
             }
-            Self::Box { low, high, .. } => [low.len(), high.len()],
+            Self::Box { low, high, .. } => {
+                [low, high].map(|all| if all.len() == 1 { self.width() } else { all.len() })
+            }
             Self::MultiDiscrete { nvec, start, .. } => [nvec.len(), start.len()],
             _ => return self.parts().iter().try_for_each(|part| part.check_shape(depth + 1)),
         };

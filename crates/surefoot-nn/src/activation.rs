@@ -39,6 +39,15 @@ impl Activation {
         }
     }
 
+    /// [`Activation::chain`] for each of `values` that has one of `outputs`.
+    #[inline(always)]
+    pub(crate) fn chain_all<S: Simd>(self, simd: S, values: &mut [f32], outputs: &[f32]) {
+        for (value, output) in values.chunks_exact_mut(S::f32s::LEN).zip(outputs.chunks_exact(S::f32s::LEN)) {
+            self.chain(simd, S::f32s::from_slice(simd, value), S::f32s::from_slice(simd, output))
+                .store_slice(value);
+        }
+    }
+
     /// `value` times the function's slope at the point where it gave `output`.
     #[inline(always)]
     pub(crate) fn chain<S: Simd>(self, simd: S, value: S::f32s, output: S::f32s) -> S::f32s {

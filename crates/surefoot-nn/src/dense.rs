@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::buffer::{Buffer, LANES, padded, stride};
 use crate::kernel::narrow::{add_dots, add_rows};
+use crate::kernel::places::Strided;
 use crate::kernel::product::{Finish, Product, Start};
 use crate::kernel::transpose::transpose;
 use crate::model::TensorLayout;
@@ -11,6 +12,7 @@ use surefoot_simd::SimdLevel;
 
 /// Up to this many outputs, dot products beat a product that leaves most lanes empty.
 const NARROW_OUTPUTS: usize = 4;
+const BAND_ROWS: usize = 96;
 
 /// z = x·W + b, on rows that are [`stride`] floats apart.
 #[derive(Clone, Debug)]
@@ -42,9 +44,20 @@ impl Dense {
             name: format!("{name}.weight"),
             shape: vec![self.outputs, self.inputs],
             offset: self.weights.start,
-            strides: if self.narrow { [stride(self.inputs), 1] } else { [1, stride(self.outputs)] },
+            strides: if self.narrow { vec![stride(self.inputs), 1] } else { vec![1, stride(self.outputs)] },
         };
         [weight, TensorLayout::vector(format!("{name}.bias"), self.outputs, self.bias.start)]
+    }
+
+    /// Makes each output y from `first` on into `factor`·y + `shift`.
+    pub fn rescale(&self, flat: &mut [f32], first: usize, factor: f32, shift: f32) {
+        let (down, across) = if self.narrow { (stride(self.inputs), 1) } else { (1, stride(self.outputs)) };
+        for output in first..self.outputs {
+            (0..self.inputs)
+                .for_each(|input| flat[self.weights.start + output * down + input * across] *= factor);
+            let bias = &mut flat[self.bias.start + output];
+            *bias = factor * *bias + shift;
+        }
     }
 
     /// Writes the weights with a row per output, as [`Dense::pull_back`] needs them.
@@ -94,14 +107,13 @@ impl Dense {
             depth: self.inputs,
             columns: padded(self.outputs),
             a: x,
-            a_strides: (x_stride, 1),
             b: weights,
             b_stride: z_stride,
-            c_stride: z_stride,
+            places: Strided { a: (x_stride, 1), c: z_stride },
             start,
             finish,
         }
-        .write(self.level, z);
+        .write_in_slices(self.level, z);
     }
 
     /// dx = finish(dz·Wᵀ)
@@ -111,14 +123,13 @@ impl Dense {
             depth: self.outputs,
             columns: padded(self.inputs),
             a: dz,
-            a_strides: (stride(self.outputs), 1),
             b: transposed,
             b_stride: stride(self.inputs),
-            c_stride: stride(self.inputs),
+            places: Strided { a: (stride(self.outputs), 1), c: stride(self.inputs) },
             start: Start::Zero,
             finish,
         }
-        .write(self.level, dx);
+        .write_in_slices(self.level, dx);
     }
 
     /// Adds xᵀ·dz to the weights' part of `gradient`, and the rows of dz to the bias's.
@@ -126,19 +137,21 @@ impl Dense {
         let (input_side, output_side) = ((x, self.inputs), (dz, self.outputs));
         let ((a, height), (b, width)) =
             if self.narrow { (output_side, input_side) } else { (input_side, output_side) };
-        Product {
-            rows: height,
-            depth: rows,
-            columns: padded(width),
-            a,
-            a_strides: (1, stride(height)),
-            b,
-            b_stride: stride(width),
-            c_stride: stride(width),
-            start: Start::Keep,
-            finish: Finish::Store,
+        // In bands, so that a band of A stays in cache while the panels of B go by.
+        for top in (0..height).step_by(BAND_ROWS) {
+            Product {
+                rows: BAND_ROWS.min(height - top),
+                depth: rows,
+                columns: padded(width),
+                a: &a[top..],
+                b,
+                b_stride: stride(width),
+                places: Strided { a: (1, stride(height)), c: stride(width) },
+                start: Start::Keep,
+                finish: Finish::Store,
+            }
+            .write(self.level, &mut gradient[self.weights.clone()][top * stride(width)..]);
         }
-        .write(self.level, &mut gradient[self.weights.clone()]);
         let dz_stride = stride(self.outputs);
         add_rows(self.level, &dz[..rows * dz_stride], dz_stride, &mut gradient[self.bias.clone()]);
     }

@@ -1,4 +1,4 @@
-//! Small neural networks at the CPU's limit. This crate knows nothing of reinforcement learning.
+//! Neural networks at the CPU's limit. This crate knows nothing of reinforcement learning.
 //!
 //! A [`Model`] is a function of one flat parameter vector with three passes over a tile of rows: forward,
 //! backward (Jᵀu) and forward mode (Jv). [`Passes`] runs them over whole batches on a [`Team`] of threads,
@@ -6,25 +6,32 @@
 
 mod activation;
 mod buffer;
+mod convolution;
 mod dense;
 mod init;
 mod kernel;
-mod mlp;
 mod model;
+mod network;
+mod offload;
 mod optimizer;
 mod passes;
 mod scorer;
 mod table;
 mod team;
+mod tower;
+mod trunk;
 
 pub use activation::Activation;
 pub use buffer::Buffer;
-pub use kernel::vector;
-pub use mlp::{Mlp, MlpShape};
-pub use model::{Model, Tape, TensorLayout, Workspace};
+pub use convolution::{Filter, Picture};
+pub use kernel::{pixels, vector};
+pub use model::{Grain, Model, Tape, TensorLayout, Workspace};
+pub use network::{Network, NetworkShape};
+pub use offload::{Engine, Failure, Handle, Offloaded};
 pub use optimizer::{Optimizer, OptimizerKind, clip_factor};
 pub use passes::{Batch, Passes, Tile};
 pub use scorer::Scorer;
 pub use surefoot_simd::SimdLevel;
 pub use table::Table;
 pub use team::{Team, ThreadPool};
+pub use tower::TowerShape;

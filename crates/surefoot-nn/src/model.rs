@@ -1,21 +1,33 @@
 //! The interface between a network and whatever trains it.
 
+use std::sync::Arc;
+
 use crate::buffer::Buffer;
+use crate::kernel::pixels::PixelScale;
 use crate::kernel::vector::copy;
+use crate::offload::{Failure, Handle};
 
 /// What a forward pass over a tile of rows leaves behind for the other two passes.
 #[derive(Clone, Default)]
 pub struct Tape {
     pub(crate) rows: usize,
-    /// The input of each layer.
+    /// The input of each dense layer.
     pub(crate) inputs: Vec<Buffer>,
+    /// What each tower of convolutions keeps.
+    pub(crate) traces: Vec<Buffer>,
+    /// What another engine keeps, in place of the rest.
+    pub(crate) foreign: Option<Handle>,
 }
 
 impl Tape {
+    pub(crate) fn prepare(&mut self, layers: usize, rows: usize) {
+        self.rows = rows;
+        self.inputs.resize_with(layers, Buffer::default);
+    }
+
     /// Makes room for `layers` layers, and gathers `rows` of `width` floats, `stride` apart, as the first input.
     pub(crate) fn start(&mut self, layers: usize, inputs: &[f32], rows: &[u32], width: usize, stride: usize) {
-        self.rows = rows.len();
-        self.inputs.resize_with(layers, Buffer::default);
+        self.prepare(layers, rows.len());
         let first = self.inputs[0].grow(rows.len() * stride);
         for (index, &row) in rows.iter().enumerate() {
             copy(&mut first[index * stride..][..width], &inputs[row as usize * width..][..width]);
@@ -23,28 +35,52 @@ impl Tape {
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.inputs.iter().map(|buffer| size_of_val(&**buffer)).sum()
+        self.inputs.iter().chain(&self.traces).map(|buffer| size_of_val(&**buffer)).sum()
     }
 }
 
 /// Memory that a pass needs only while it runs. It grows on first use and is then reused.
 #[derive(Clone, Default)]
-pub struct Workspace(pub(crate) [Buffer; 2]);
+pub struct Workspace {
+    pub(crate) dense: [Buffer; 2],
+    pub(crate) image: [Buffer; 3],
+}
 
-/// Where a named matrix or vector lies in a model's flat parameters.
+/// How a model likes its batches cut.
+#[derive(Clone, Copy, Debug)]
+pub struct Grain {
+    /// Rows that go through it together.
+    pub tile_rows: usize,
+    /// The rows that make a shard worth its own gradient and a hand-over to another thread.
+    pub shard_rows: usize,
+    /// The rows from which there are two shards at least.
+    pub pair_rows: usize,
+}
+
+impl Grain {
+    /// For rows so cheap that a tile's activations should stay in the nearest caches.
+    pub(crate) fn of_light_rows(parameters: usize) -> Self {
+        let shard_rows = if parameters <= 8192 { 256 } else { 128 };
+        Self { tile_rows: 64, shard_rows, pair_rows: 2 * shard_rows }
+    }
+}
+
+/// Where a named tensor lies in a model's flat parameters.
 #[derive(Clone, Debug)]
 pub struct TensorLayout {
     /// Such as `layers.0.weight`.
     pub name: String,
-    /// `[outputs, inputs]` for weights and `[outputs]` for biases.
+    /// As in PyTorch: `[outputs, inputs]` for dense weights, followed by `[height, width]` for a convolution's.
     pub shape: Vec<usize>,
-    pub(crate) offset: usize,
-    pub(crate) strides: [usize; 2],
+    /// The position of the first element.
+    pub offset: usize,
+    /// The distance between neighbours along each axis.
+    pub strides: Vec<usize>,
 }
 
 impl TensorLayout {
     pub(crate) fn vector(name: String, len: usize, offset: usize) -> Self {
-        Self { name, shape: vec![len], offset, strides: [1, 0] }
+        Self { name, shape: vec![len], offset, strides: vec![1] }
     }
 
     /// The outputs that are parameters themselves, if there are any.
@@ -52,12 +88,37 @@ impl TensorLayout {
         (len > 0).then(|| Self::vector("constants".into(), len, offset))
     }
 
-    /// The position of each element, in row-major order.
-    pub fn positions(&self) -> impl Iterator<Item = usize> + use<> {
-        let Self { offset, strides: [down, across], .. } = *self;
-        let columns = self.shape.get(1).copied().unwrap_or(1);
-        (0..self.shape[0])
-            .flat_map(move |row| (0..columns).map(move |column| offset + row * down + column * across))
+    /// Calls `visit` with each element's index in row-major order and its position, in no promised order.
+    pub fn each_element(&self, mut visit: impl FnMut(usize, usize)) {
+        let rows = self.shape.first().copied().unwrap_or(1);
+        let mut within = vec![self.offset];
+        for (&side, &stride) in self.shape.iter().zip(&self.strides).skip(1) {
+            within =
+                within.iter().flat_map(|start| (0..side).map(move |index| start + index * stride)).collect();
+        }
+        // Weights are often stored transposed, and a narrow band of columns stays in cache.
+        let down = self.strides.first().copied().unwrap_or(0);
+        for (band, positions) in within.chunks(64).enumerate() {
+            for row in 0..rows {
+                let first = row * within.len() + 64 * band;
+                positions
+                    .iter()
+                    .enumerate()
+                    .for_each(|(at, position)| visit(first + at, position + row * down));
+            }
+        }
+    }
+
+    /// The number of elements.
+    pub fn size(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The tensor's elements in `flat`, in row-major order.
+    pub fn read(&self, flat: &[f32]) -> Vec<f32> {
+        let mut values = vec![0.0; self.size()];
+        self.each_element(|index, position| values[index] = flat[position]);
+        values
     }
 }
 
@@ -97,10 +158,26 @@ pub trait Model: Send + Sync {
     /// Writes J·`direction` to `outputs`, for the rows on `tape`.
     fn tangent(&self, tape: &Tape, workspace: &mut Workspace, direction: &[f32], outputs: &mut [f32]);
 
-    /// Changes the parameters so that each computed output y becomes `factor`·y + `shift`.
+    /// How batches should be cut for it.
+    fn grain(&self) -> Grain {
+        Grain::of_light_rows(self.parameters().len())
+    }
+
+    /// Sets how packed pixels among the inputs are scaled.
+    fn scale_pixels(&mut self, _scale: Option<Arc<PixelScale>>) {}
+
+    /// Announces `inputs` that many passes will read, unchanged until the next call.
+    fn hold(&self, _inputs: Option<&[f32]>) {}
+
+    /// What went wrong in a pass since the last call. Only another engine's passes can fail.
+    fn take_failure(&self) -> Option<Failure> {
+        None
+    }
+
+    /// Changes the parameters so that each computed output y from `first` on becomes `factor`·y + `shift`.
     ///
     /// A model with no constant term cannot, and returns false.
-    fn rescale_outputs(&mut self, _factor: f32, _shift: f32) -> bool {
+    fn rescale_outputs(&mut self, _first: usize, _factor: f32, _shift: f32) -> bool {
         false
     }
 
@@ -109,14 +186,16 @@ pub trait Model: Send + Sync {
 
     /// The elements of `flat` (parameters, a gradient or a direction), tensor after tensor, without padding.
     fn export(&self, flat: &[f32]) -> Vec<f32> {
-        self.tensors().iter().flat_map(TensorLayout::positions).map(|position| flat[position]).collect()
+        self.tensors().iter().map(|tensor| tensor.read(flat)).collect::<Vec<_>>().concat()
     }
 
     /// The inverse of [`Model::export`].
     fn import(&self, values: &[f32]) -> Buffer {
         let mut flat = Buffer::zeros(self.parameters().len());
-        for (position, &value) in self.tensors().iter().flat_map(TensorLayout::positions).zip(values) {
-            flat[position] = value;
+        let mut rest = values;
+        for tensor in self.tensors() {
+            tensor.each_element(|index, position| flat[position] = rest[index]);
+            rest = &rest[tensor.size()..];
         }
         flat
     }

@@ -2,11 +2,14 @@
 
 use crate::buffer::Buffer;
 use crate::model::Model;
+use crate::team::Team;
 use surefoot_simd::{SimdLevel, with_simd};
 
 const ADAM_BETAS: (f32, f32) = (0.9, 0.999);
 const RMSPROP_DECAY: f32 = 0.99;
 const EPSILON: f32 = 1e-5;
+/// Parameters that are worth a second thread.
+const SHARED_LEN: usize = 1 << 17;
 
 /// The rule that turns gradients into steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,17 +50,44 @@ impl Optimizer {
     }
 
     /// Takes one step along `gradient` times `factor`.
-    pub fn step(&mut self, model: &mut dyn Model, gradient: &[f32], factor: f32, rate: f32) {
+    pub fn step(&mut self, team: &mut Team, model: &mut dyn Model, gradient: &[f32], factor: f32, rate: f32) {
         self.steps = self.steps.saturating_add(1);
+        let rule = Rule { kind: self.kind, steps: self.steps, factor, rate };
+        let len = |is_used: bool| if is_used { gradient.len() } else { 0 };
+        let mean = self.mean.grow(len(self.kind == OptimizerKind::Adam));
+        let square = self.square.grow(len(self.kind != OptimizerKind::Sgd));
         model.edit(&mut |parameters| {
             assert_eq!(parameters.len(), gradient.len());
-            with_simd!(SimdLevel::active(), _ => self.apply(parameters, gradient, factor, rate));
+            rule.share(team, [parameters, mean, square], gradient);
         });
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Rule {
+    kind: OptimizerKind,
+    steps: i32,
+    factor: f32,
+    rate: f32,
+}
+
+impl Rule {
+    /// `state` is the parameters and the two averages, which are empty if unused.
+    fn share(self, team: &mut Team, state: [&mut [f32]; 3], gradient: &[f32]) {
+        if team.size() == 1 || gradient.len() < SHARED_LEN {
+            return with_simd!(SimdLevel::active(), _ => self.apply(state, gradient));
+        }
+        let half = (gradient.len() / 2).next_multiple_of(64);
+        let [a, b, c] = state.map(|values| values.split_at_mut(half.min(values.len())));
+        team.join(
+            |team| self.share(team, [a.0, b.0, c.0], &gradient[..half]),
+            |team| self.share(team, [a.1, b.1, c.1], &gradient[half..]),
+        );
     }
 
     #[inline(always)]
-    fn apply(&mut self, parameters: &mut [f32], gradient: &[f32], factor: f32, rate: f32) {
-        let len = parameters.len();
+    fn apply(self, [parameters, mean, square]: [&mut [f32]; 3], gradient: &[f32]) {
+        let Self { factor, rate, .. } = self;
         match self.kind {
             OptimizerKind::Sgd => {
                 for (parameter, g) in parameters.iter_mut().zip(gradient) {
@@ -69,7 +99,7 @@ impl Optimizer {
                 // Both bias corrections move into the rate and ε, leaving one root and one division.
                 let root = (1.0 - f64::from(beta2).powi(self.steps)).sqrt() as f32;
                 let (rate, epsilon) = (rate * root / (1.0 - beta1.powi(self.steps)), EPSILON * root);
-                let averages = self.mean.grow(len).iter_mut().zip(self.square.grow(len));
+                let averages = mean.iter_mut().zip(square);
                 for ((parameter, g), (mean, square)) in parameters.iter_mut().zip(gradient).zip(averages) {
                     let g = flush(factor * g, 1e-15);
                     *mean = average(*mean, g, beta1);
@@ -78,8 +108,7 @@ impl Optimizer {
                 }
             }
             OptimizerKind::RmsProp => {
-                for ((parameter, g), square) in parameters.iter_mut().zip(gradient).zip(self.square.grow(len))
-                {
+                for ((parameter, g), square) in parameters.iter_mut().zip(gradient).zip(square) {
                     let g = flush(factor * g, 1e-15);
                     *square = average(*square, g * g, RMSPROP_DECAY);
                     *parameter -= rate * g / (square.sqrt() + EPSILON);

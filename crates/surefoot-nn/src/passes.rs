@@ -5,20 +5,20 @@
 
 use crate::buffer::Buffer;
 use crate::kernel::vector;
-use crate::model::{Model, Tape, Workspace};
+use crate::model::{Grain, Model, Tape, Workspace};
 use crate::team::Team;
 
-/// Rows that go through the network together; their activations stay in the nearest caches.
-const TILE_ROWS: usize = 64;
 const MAX_SHARDS: usize = 32;
 /// The memory for all shards' gradients, and again for the activations kept between metric products.
 const BUDGET_BYTES: usize = 256 << 20;
 /// Floats that are worth a thread of their own when gradients are added.
 const SUM_GRAIN: usize = 1 << 15;
 
-/// The rows that make a shard worth its own gradient and a hand-over to another thread.
-fn shard_rows(model: &dyn Model) -> usize {
-    if model.parameters().len() <= 8192 { 256 } else { 128 }
+/// The number of shards for `rows`: a power of two, which divides evenly among the usual numbers of threads.
+fn shard_count(model: &dyn Model, rows: usize) -> usize {
+    let Grain { shard_rows, pair_rows, .. } = model.grain();
+    let affordable = (BUDGET_BYTES / size_of_val(model.parameters()).max(1)).clamp(1, MAX_SHARDS);
+    1 << (rows / shard_rows).max(1 + usize::from(rows >= pair_rows)).min(affordable).ilog2()
 }
 
 /// Some rows of a matrix of inputs.
@@ -105,18 +105,21 @@ pub struct Passes<Scratch = ()> {
 impl Passes {
     /// Whether a batch of `rows` is too small to be shared among threads.
     pub fn is_serial(model: &dyn Model, rows: usize) -> bool {
-        rows < 2 * shard_rows(model)
+        shard_count(model, rows) == 1
     }
 
     /// Writes the outputs for every row of `inputs`.
     pub fn outputs(team: &mut Team, model: &dyn Model, inputs: &[f32], outputs: &mut [f32]) {
-        let width = model.outputs();
-        team.split(outputs, shard_rows(model) * width, |start, outputs| {
+        let (width, grain) = (model.outputs(), model.grain());
+        let share = grain.pair_rows.div_ceil(2).saturating_mul(width);
+        team.split(outputs, share, |start, outputs| {
             let (mut tape, mut workspace) = (Tape::default(), Workspace::default());
-            for (tile, outputs) in outputs.chunks_mut(TILE_ROWS * width).enumerate() {
-                let rows: [u32; TILE_ROWS] =
-                    std::array::from_fn(|row| (start / width + tile * TILE_ROWS + row) as u32);
-                model.forward(inputs, &rows[..outputs.len() / width], &mut tape, &mut workspace, outputs);
+            let rows: Vec<u32> =
+                (start / width..(start + outputs.len()) / width).map(|row| row as u32).collect();
+            for (rows, outputs) in
+                rows.chunks(grain.tile_rows).zip(outputs.chunks_mut(grain.tile_rows * width))
+            {
+                model.forward(inputs, rows, &mut tape, &mut workspace, outputs);
             }
         });
     }
@@ -156,7 +159,9 @@ impl<Scratch: Default + Send> Passes<Scratch> {
     pub fn linearize(&mut self, team: &mut Team, model: &dyn Model, batch: Batch) {
         let mut probe = Shard::<()>::default();
         probe.forward(model, batch.inputs, &batch.rows[..1], 0);
-        let kept = BUDGET_BYTES / (probe.tapes[0].bytes() * TILE_ROWS * MAX_SHARDS);
+        // Another engine's memory is unknown, so it keeps one tile.
+        let row_bytes = probe.tapes[0].bytes() * shard_count(model, batch.rows.len());
+        let kept = BUDGET_BYTES.checked_div(row_bytes * model.grain().tile_rows).unwrap_or(1);
         self.each_tile(team, model, batch, false, |shard, index, rows| {
             if index < kept {
                 shard.forward(model, batch.inputs, rows, index);
@@ -204,9 +209,7 @@ impl<Scratch: Default + Send> Passes<Scratch> {
         work: impl Fn(&mut Shard<Scratch>, usize, &[u32]) + Sync,
     ) -> [f64; 2] {
         let (rows, parameters) = (batch.rows.len(), model.parameters());
-        let affordable = (BUDGET_BYTES / size_of_val(parameters)).clamp(1, MAX_SHARDS);
-        // A power of two divides evenly among the usual numbers of threads.
-        let count = 1 << (rows / shard_rows(model)).clamp(1, affordable).ilog2();
+        let (count, tile_rows) = (shard_count(model, rows), model.grain().tile_rows);
         if self.shards.len() < count {
             self.shards.resize_with(count, Shard::default);
         }
@@ -217,7 +220,7 @@ impl<Scratch: Default + Send> Passes<Scratch> {
                 shard.gradient.grow(parameters.len()).fill(0.0);
             }
             let own = &batch.rows[index * rows / count..(index + 1) * rows / count];
-            own.chunks(TILE_ROWS).enumerate().for_each(|(tile, rows)| work(shard, tile, rows));
+            own.chunks(tile_rows).enumerate().for_each(|(tile, rows)| work(shard, tile, rows));
         });
         let (first, others) = shards.split_first_mut().expect("there is at least one shard");
         others.iter().for_each(|shard| first.add(shard.totals));

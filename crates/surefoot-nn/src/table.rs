@@ -54,7 +54,7 @@ impl Model for Table {
 
     fn tensors(&self) -> Vec<TensorLayout> {
         let shape = vec![self.entries, self.width];
-        let table = TensorLayout { name: "table".into(), shape, offset: 0, strides: [self.width, 1] };
+        let table = TensorLayout { name: "table".into(), shape, offset: 0, strides: vec![self.width, 1] };
         [table]
             .into_iter()
             .chain(TensorLayout::constants(self.constants, self.entries * self.width))
@@ -78,11 +78,11 @@ impl Model for Table {
         self.look_up(tape, direction, outputs);
     }
 
-    fn rescale_outputs(&mut self, factor: f32, shift: f32) -> bool {
+    fn rescale_outputs(&mut self, first: usize, factor: f32, shift: f32) -> bool {
         let share = shift / self.lookups as f32;
-        self.parameters[..self.entries * self.width]
-            .iter_mut()
-            .for_each(|entry| *entry = factor * *entry + share);
+        for row in self.parameters[..self.entries * self.width].chunks_mut(self.width) {
+            row[first..].iter_mut().for_each(|entry| *entry = factor * *entry + share);
+        }
         true
     }
 

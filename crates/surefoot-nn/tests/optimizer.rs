@@ -1,17 +1,19 @@
 //! Each optimiser against its textbook form.
 
-use surefoot_nn::{Activation, Mlp, MlpShape, Model, Optimizer, OptimizerKind, SimdLevel, clip_factor};
+use surefoot_nn::{
+    Activation, Model, Network, NetworkShape, Optimizer, OptimizerKind, SimdLevel, clip_factor,
+};
 
 #[test]
 fn steps_follow_the_textbook_rules() {
     let shape =
-        MlpShape { inputs: 1, hidden: vec![], activation: Activation::Tanh, outputs: 1, constants: 0 };
+        NetworkShape { inputs: 1, towers: vec![], hidden: vec![], activation: Activation::Tanh, outputs: 1, constants: 0 };
     for kind in [OptimizerKind::Sgd, OptimizerKind::Adam, OptimizerKind::RmsProp] {
-        let (mut model, mut optimizer) = (Mlp::zeros(&shape, SimdLevel::active()), Optimizer::new(kind));
+        let (mut model, mut optimizer) = (Network::zeros(&shape, SimdLevel::active()), Optimizer::new(kind));
         let (mut expected, mut mean, mut square) = (0.0_f64, 0.0_f64, 0.0_f64);
         for (t, raw) in (1..).zip([0.3_f32, -2.0, 1e-4, 0.7, 0.7]) {
             let gradient = model.import(&[raw, 0.0]);
-            optimizer.step(&mut model, &gradient, 0.5, 0.1);
+            optimizer.step(&mut surefoot_nn::Team::default(), &mut model, &gradient, 0.5, 0.1);
             let g = 0.5 * f64::from(raw);
             let step = match kind {
                 OptimizerKind::Sgd => g,

@@ -3,7 +3,8 @@
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use surefoot_nn::{
-    Activation, Batch, Mlp, MlpShape, Model, Passes, SimdLevel, Tape, Team, ThreadPool, Workspace, vector,
+    Activation, Batch, Filter, Picture, TowerShape, pixels, Model, Network, NetworkShape, Passes, SimdLevel, Tape, Team, ThreadPool, Workspace,
+    vector,
 };
 
 const ACTIVATIONS: [Activation; 3] = [Activation::Tanh, Activation::Relu, Activation::Elu];
@@ -17,20 +18,48 @@ fn widen(values: &[f32]) -> Vec<f64> {
     values.iter().map(|&value| value.into()).collect()
 }
 
-fn reference(shape: &MlpShape, parameters: &[f64], inputs: &[f32]) -> Vec<f64> {
-    let row = |input: &[f32]| {
-        let (mut x, mut rest) = (widen(input), parameters);
+fn activate(activation: Activation, z: f64) -> f64 {
+    match activation {
+        Activation::Tanh => z.tanh(),
+        Activation::Relu | Activation::Elu if z > 0.0 => z,
+        Activation::Relu => 0.0,
+        Activation::Elu => z.exp_m1(),
+    }
+}
+
+/// The tower's features, channels-last. It takes its own parameters from the front of `rest`.
+fn convolve(tower: &TowerShape, activation: Activation, rest: &mut &[f64], input: &[f32]) -> Vec<f64> {
+    let bytes = input.iter().flat_map(|word| word.to_ne_bytes()).map(|byte| f64::from(byte) / 255.0);
+    let mut x = if tower.is_packed { bytes.collect() } else { widen(input) };
+    for (picture, &filter) in tower.pictures().unwrap().iter().zip(&tower.filters) {
+        let (Picture { planes, height, width, depth }, Filter { channels, kernel, stride }) = (*picture, filter);
+        let (output, patch) = (picture.after(filter).unwrap(), planes * depth * kernel * kernel);
+        let (weights, bias) = (rest.split_off(..channels * patch).unwrap(), rest.split_off(..channels).unwrap());
+        let unit = |at: usize| {
+            let (top, left, out) = (at / channels / output.width * stride, at / channels % output.width * stride, at % channels);
+            let term = |k: usize| {
+                let (channel, row, column) = (k / kernel / kernel, top + k / kernel % kernel, left + k % kernel);
+                weights[out * patch + k] * x[((channel / depth * height + row) * width + column) * depth + channel % depth]
+            };
+            activate(activation, bias[out] + (0..patch).map(term).sum::<f64>())
+        };
+        x = (0..output.size()).map(unit).collect();
+    }
+    x
+}
+
+fn reference(shape: &NetworkShape, parameters: &[f64], inputs: &[f32]) -> Vec<f64> {
+    let row = |mut input: &[f32]| {
+        let (mut x, mut rest) = (Vec::new(), parameters);
+        for tower in &shape.towers {
+            x.extend(convolve(tower, shape.activation, &mut rest, input.split_off(..tower.words()).unwrap()));
+        }
+        x.extend(widen(input));
         for (index, &width) in shape.hidden.iter().chain([&shape.outputs]).enumerate() {
             let (weights, bias) = rest.split_at(width * x.len());
             let unit = |(weights, bias): (&[f64], &f64)| {
                 let z: f64 = bias + weights.iter().zip(&x).map(|(w, x)| w * x).sum::<f64>();
-                match shape.activation {
-                    _ if index == shape.hidden.len() => z,
-                    Activation::Tanh => z.tanh(),
-                    Activation::Relu | Activation::Elu if z > 0.0 => z,
-                    Activation::Relu => 0.0,
-                    Activation::Elu => z.exp_m1(),
-                }
+                if index == shape.hidden.len() { z } else { activate(shape.activation, z) }
             };
             x = weights.chunks(x.len()).zip(bias).map(unit).collect();
             rest = &bias[width..];
@@ -41,7 +70,7 @@ fn reference(shape: &MlpShape, parameters: &[f64], inputs: &[f32]) -> Vec<f64> {
 }
 
 /// J·direction by central differences of the reference.
-fn difference(shape: &MlpShape, parameters: &[f32], direction: &[f32], inputs: &[f32]) -> Vec<f64> {
+fn difference(shape: &NetworkShape, parameters: &[f32], direction: &[f32], inputs: &[f32]) -> Vec<f64> {
     const STEP: f64 = 1e-8;
     let at = |step: f64| {
         let moved: Vec<f64> =
@@ -63,8 +92,8 @@ fn assert_close(actual: &[f32], expected: &[f64], context: &str) {
 }
 
 struct Case {
-    shape: MlpShape,
-    model: Mlp,
+    shape: NetworkShape,
+    model: Network,
     parameters: Vec<f32>,
     inputs: Vec<f32>,
     rows: Vec<u32>,
@@ -72,11 +101,19 @@ struct Case {
 }
 
 impl Case {
-    fn new(shape: MlpShape, level: SimdLevel, rows: u32) -> Self {
-        let mut model = Mlp::zeros(&shape, level);
-        let parameters = random(model.export(model.parameters()).len(), 0.4, 1);
+    fn new(shape: NetworkShape, level: SimdLevel, rows: u32) -> Self {
+        let mut model = Network::zeros(&shape, level);
+        let parameters = random(model.export(model.parameters()).len(), if shape.towers.is_empty() { 0.4 } else { 0.15 }, 1);
         model.set_parameters(&model.import(&parameters));
-        let inputs = random(rows as usize * shape.inputs, 1.5, 2);
+        let mut inputs = random(rows as usize * shape.inputs, 1.5, 2);
+        for (seed, mut row) in inputs.chunks_mut(shape.inputs).enumerate() {
+            for tower in &shape.towers {
+                let words = row.split_off_mut(..tower.words()).unwrap();
+                if tower.is_packed {
+                    pixels::pack(&random(tower.picture.size(), 300.0, seed as u64), words);
+                }
+            }
+        }
         let context = format!("{} {shape:?}, {rows} rows", level.name());
         Self { shape, model, parameters, inputs, rows: (0..rows).collect(), context }
     }
@@ -102,7 +139,7 @@ const SMALL: [Sizes; 4] =
 const LARGE: [Sizes; 4] = [
     (4, &[64, 64], 2, 0, 64),
     (17, &[100, 50, 25], 6, 6, 35),
-    (131, &[128, 33], 4, 0, 3),
+    (331, &[300, 33], 4, 0, 3),
     (9, &[48], 129, 0, 2),
 ];
 
@@ -111,7 +148,7 @@ fn cases(sizes: &[Sizes]) -> Vec<Case> {
     for level in SimdLevel::available() {
         for activation in ACTIVATIONS {
             for &(inputs, hidden, outputs, constants, rows) in sizes {
-                let shape = MlpShape { inputs, hidden: hidden.to_vec(), activation, outputs, constants };
+                let shape = NetworkShape { inputs, towers: vec![], hidden: hidden.to_vec(), activation, outputs, constants };
                 cases.push(Case::new(shape, level, rows));
             }
         }
@@ -119,9 +156,41 @@ fn cases(sizes: &[Sizes]) -> Vec<Case> {
     cases
 }
 
+/// Planes, height, width and depth; whether it is bytes; and each filter's channels, kernel and stride.
+type Tower = ([usize; 4], bool, &'static [[usize; 3]]);
+const SMALL_IMAGES: [&[Tower]; 2] =
+    [&[([2, 5, 7, 1], true, &[[3, 2, 1], [2, 3, 2]])], &[([1, 4, 3, 3], true, &[[2, 3, 1]]), ([2, 3, 3, 2], false, &[[1, 1, 2]])]];
+const LARGE_IMAGES: [&[Tower]; 3] = [
+    &[([4, 36, 36, 1], true, &[[32, 8, 4], [64, 4, 2], [64, 3, 1]])],
+    &[([2, 23, 17, 3], true, &[[17, 5, 3], [33, 2, 1], [7, 1, 2]])],
+    &[([1, 19, 30, 1], false, &[[16, 4, 2], [16, 4, 2]])],
+];
+
+fn image_cases(networks: &[&[Tower]]) -> Vec<Case> {
+    let tower = |&([planes, height, width, depth], is_packed, filters): &Tower| TowerShape {
+        picture: Picture { planes, height, width, depth },
+        is_packed,
+        filters: filters.iter().map(|&[channels, kernel, stride]| Filter { channels, kernel, stride }).collect(),
+    };
+    let mut cases = Vec::new();
+    for level in SimdLevel::available() {
+        for (index, (towers, activation)) in networks.iter().flat_map(|towers| ACTIVATIONS.map(|a| (towers, a))).enumerate() {
+            let towers: Vec<_> = towers.iter().map(tower).collect();
+            let inputs = towers.iter().map(TowerShape::words).sum::<usize>() + index % 2 * 3;
+            let shape = NetworkShape { inputs, towers, hidden: vec![20; index % 4 / 2], activation, outputs: 3, constants: 1 };
+            cases.push(Case::new(shape, level, 3));
+        }
+    }
+    cases
+}
+
+fn all_cases() -> Vec<Case> {
+    cases(&[SMALL, LARGE].concat()).into_iter().chain(image_cases(&[&SMALL_IMAGES[..], &LARGE_IMAGES].concat())).collect()
+}
+
 #[test]
 fn forward_matches_the_reference() {
-    for case in cases(&[SMALL, LARGE].concat()) {
+    for case in all_cases() {
         let expected = reference(&case.shape, &widen(&case.parameters), &case.inputs);
         assert_close(&case.forward(&case.rows).0, &expected, &case.context);
     }
@@ -129,7 +198,7 @@ fn forward_matches_the_reference() {
 
 #[test]
 fn a_row_does_not_depend_on_its_neighbours() {
-    for case in cases(&[SMALL, LARGE].concat()) {
+    for case in all_cases() {
         let together = case.forward(&case.rows).0;
         for group in [1, 2, 3, 5] {
             let apart: Vec<f32> = case.rows.chunks(group).flat_map(|rows| case.forward(rows).0).collect();
@@ -140,7 +209,7 @@ fn a_row_does_not_depend_on_its_neighbours() {
 
 #[test]
 fn every_gradient_element_matches_finite_differences() {
-    for case in cases(&SMALL) {
+    for case in cases(&SMALL).into_iter().chain(image_cases(&SMALL_IMAGES)) {
         let (outputs, tape) = case.forward(&case.rows);
         let cotangent = random(outputs.len(), 1.0, 3);
         let element = |index: usize| {
@@ -156,7 +225,7 @@ fn every_gradient_element_matches_finite_differences() {
 
 #[test]
 fn tangent_and_gradient_match_finite_differences_along_random_directions() {
-    for case in cases(&[SMALL, LARGE].concat()) {
+    for case in all_cases() {
         let (mut tangent, tape) = case.forward(&case.rows);
         let cotangent = random(tangent.len(), 1.0, 3);
         let gradient = case.gradient(&tape, &cotangent);
@@ -181,7 +250,7 @@ fn tangent_and_gradient_match_finite_differences_along_random_directions() {
 fn activations_are_accurate_from_tiny_to_huge_arguments() {
     for level in SimdLevel::available() {
         for activation in ACTIVATIONS {
-            let shape = MlpShape { inputs: 1, hidden: vec![1], activation, outputs: 1, constants: 0 };
+            let shape = NetworkShape { inputs: 1, towers: vec![], hidden: vec![1], activation, outputs: 1, constants: 0 };
             let mut case = Case::new(shape, level, 4000);
             let identity = [1.0, 0.0, 1.0, 0.0];
             case.model.set_parameters(&case.model.import(&identity));
@@ -209,13 +278,18 @@ fn exp_is_accurate_and_zero_for_very_negative_arguments() {
 
 #[test]
 fn initial_weights_are_orthogonal() {
-    let shape =
-        MlpShape { inputs: 5, hidden: vec![40, 40], activation: Activation::Tanh, outputs: 3, constants: 3 };
-    let mut model = Mlp::zeros(&shape, SimdLevel::active());
+    let shape = NetworkShape {
+        inputs: 5, towers: vec![],
+        hidden: vec![40, 40],
+        activation: Activation::Tanh,
+        outputs: 3,
+        constants: 3,
+    };
+    let mut model = Network::zeros(&shape, SimdLevel::active());
     model.initialize(0.5, -1.0, &mut Xoshiro256PlusPlus::seed_from_u64(0));
     let tensors = model.tensors();
     let values =
-        |index: usize| tensors[index].positions().map(|at| model.parameters()[at]).collect::<Vec<_>>();
+        |index: usize| tensors[index].read(model.parameters());
     for (index, square) in [(0, 2.0), (2, 2.0), (4, 0.25)] {
         let (weights, [rows, columns]) = (values(index), tensors[index].shape[..].try_into().unwrap());
         let vectors: Vec<Vec<f32>> = if rows <= columns {
@@ -234,8 +308,8 @@ fn initial_weights_are_orthogonal() {
 
 #[test]
 fn batch_passes_match_one_tile_and_ignore_the_thread_count() {
-    let shape = MlpShape {
-        inputs: 6,
+    let shape = NetworkShape {
+        inputs: 6, towers: vec![],
         hidden: vec![200, 170],
         activation: Activation::Tanh,
         outputs: 3,

@@ -17,7 +17,7 @@ use crate::errors::to_python;
 use crate::policy::{Policy, ValueFunction};
 use crate::signals::detached;
 use crate::source::Source;
-use crate::user_code::read_user_code;
+use crate::user_code::Code;
 
 struct Open {
     agent: surefoot::Agent,
@@ -71,15 +71,9 @@ impl Agent {
 #[pymethods]
 impl Agent {
     #[new]
-    fn new(
-        algorithm: &str,
-        source: &Bound<Source>,
-        settings: &Bound<PyAny>,
-        features: Option<Bound<PyAny>>,
-        baseline: Option<Bound<PyAny>>,
-    ) -> PyResult<Self> {
+    fn new(algorithm: &str, source: &Bound<Source>, settings: &Bound<PyAny>, code: &Code) -> PyResult<Self> {
         let (py, env, overrides) = (source.py(), &source.get().0, depythonize(settings)?);
-        let code = read_user_code(features, baseline)?;
+        let code = code.0.clone();
         let build = |watch: &dyn Watch| {
             surefoot::Agent::with_code(
                 env.clone(),
@@ -206,14 +200,8 @@ impl RunToResume {
         Ok((env.name, pythonize(py, &env.kwargs)?))
     }
 
-    fn resume(
-        &self,
-        source: &Bound<Source>,
-        features: Option<Bound<PyAny>>,
-        baseline: Option<Bound<PyAny>>,
-    ) -> PyResult<Agent> {
-        let (run, env, code) =
-            (self.with(Option::take)?, source.get().0.clone(), read_user_code(features, baseline)?);
+    fn resume(&self, source: &Bound<Source>, code: &Code) -> PyResult<Agent> {
+        let (run, env, code) = (self.with(Option::take)?, source.get().0.clone(), code.0.clone());
         Agent::wrap(source.py(), detached(source.py(), |watch| run.resume(env, code, watch))?)
     }
 

@@ -49,6 +49,7 @@ pub struct GymEnvs {
     members: Vec<Member>,
     /// Whether any `action_masks` method exists, or `info` may hold masks that matter.
     reads_masks: bool,
+    reads_lives: bool,
     restarts: u64,
     /// Counts the calls that have returned, so that another thread can tell a slow environment from a hung one.
     pub pulse: Arc<AtomicU64>,
@@ -65,6 +66,7 @@ impl GymEnvs {
             spaces,
             members,
             reads_masks,
+            reads_lives: group.getattr("terminal_on_life_loss")?.is_truthy()?,
             restarts: 0,
             pulse: Arc::default(),
         })
@@ -147,7 +149,14 @@ impl GymEnvs {
         let reward = reward
             .extract()
             .or_else(|error: PyErr| reward.call_method0("item").map_err(|_| error)?.extract())?;
-        let status = Status::from_flags(item(2)?.is_truthy()?, item(3)?.is_truthy()?);
+        let mut status = Status::from_flags(item(2)?.is_truthy()?, item(3)?.is_truthy()?);
+        let py = values.py();
+        if self.reads_lives
+            && status.goes_on()
+            && item(4)?.call_method1(intern!(py, "get"), (intern!(py, "lost_life"),))?.is_truthy()?
+        {
+            status = Status::LostLife;
+        }
         self.observe(env, &item(0)?.to_owned(), item(4)?.to_owned(), flat)?;
         Ok(Outcome { reward, status })
     }

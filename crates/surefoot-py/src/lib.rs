@@ -6,7 +6,9 @@ mod codec;
 mod envs;
 mod errors;
 mod mdp;
+mod networks;
 mod policy;
+mod shrink;
 mod signals;
 mod source;
 mod stream;
@@ -32,7 +34,9 @@ mod _native {
         errors::SurefootError,
         mdp::{Exact, Mdp},
         policy::{Policy, ValueFunction},
+        shrink::Shrinker,
         source::Source,
+        user_code::Code,
         worker::{Runner, die_with_parent},
     };
 
@@ -53,7 +57,7 @@ mod _native {
 
     /// Runs the command line. `make_source(name, kwargs)` gives a `Source`.
     #[pyfunction]
-    fn run_command(py: Python, args: Vec<OsString>, make_source: Py<PyAny>) -> u8 {
+    fn run_command(py: Python, args: Vec<OsString>, make_source: Py<PyAny>, code: &Code) -> u8 {
         let environment = |env: &EnvName| {
             Python::attach(|py| {
                 let source =
@@ -63,7 +67,10 @@ mod _native {
             .map_err(from_python)
         };
         py.detach(|| {
-            surefoot_cli::run(args, surefoot_cli::Host { environment: &environment, watch: &Signals::new() })
+            surefoot_cli::run(
+                args,
+                surefoot_cli::Host { environment: &environment, code: &code.0, watch: &Signals::new() },
+            )
         })
     }
 }

@@ -3,21 +3,21 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use numpy::{PyArray1, PyArrayMethods};
+use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::{PyBytes, PyFloat};
 use pythonize::pythonize;
-use surefoot::env::EnvSpec;
+use surefoot::env::{EnvSpec, FrameStack};
 use surefoot::{EvalOptions, Predictor};
 
-use crate::codec::{Role, read_mask};
+use crate::codec::{Codec, Role, read_mask};
 use crate::envs::Spaces;
 use crate::errors::to_python;
 use crate::signals::detached;
 use crate::source::Source;
-use crate::user_code::read_features;
+use crate::user_code::Code;
 
 /// A batch this large is worth releasing the GIL for.
 const LARGE_BATCH: usize = 256;
@@ -26,6 +26,8 @@ const LARGE_BATCH: usize = 256;
 pub struct Policy {
     predictor: Mutex<Predictor>,
     pub spaces: Arc<Spaces>,
+    /// For single frames, if the policy sees stacks of them.
+    frames: Option<Arc<(Codec, FrameStack)>>,
 }
 
 impl Policy {
@@ -35,11 +37,55 @@ impl Policy {
             action_space: policy.action_space().clone(),
             max_episode_steps: None,
         };
-        Ok(Self { spaces: Spaces::new(py, spec)?.into(), predictor: Predictor::new(policy).into() })
+        let frames = policy
+            .frame_stack()
+            .map(|stack| Codec::new(py, policy.frame_space()).map(|codec| (codec, stack.clone()).into()));
+        Ok(Self {
+            frames: frames.transpose()?,
+            spaces: Spaces::new(py, spec)?.into(),
+            predictor: Predictor::new(policy).into(),
+        })
     }
 
     pub fn predictor(&self, py: Python) -> MutexGuard<'_, Predictor> {
         self.predictor.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// If `observation` is one frame or a batch of frames: the stacks that follow `state`, and the batch's size.
+    fn stack_frames(
+        &self,
+        observation: &Bound<PyAny>,
+        state: &Bound<PyAny>,
+        starts: &Bound<PyAny>,
+    ) -> PyResult<Option<(Vec<f32>, Option<usize>)>> {
+        let (Some((codec, stack)), mut frames) = (self.frames.as_deref(), Vec::new()) else {
+            return Ok(None);
+        };
+        let Ok(rows) = codec.read(observation, &mut frames) else { return Ok(None) };
+        let (count, width, mut flags) = (rows.unwrap_or(1), self.spaces.observations.width, Vec::new());
+        if !starts.is_none() {
+            read_mask(&starts.py().import("numpy")?.call_method1("ravel", (starts,))?, &mut flags)?;
+        }
+        // A batch of as many frames as a stack has looks like one stack, unless more is said about it.
+        if frames.len() == width && state.is_none() && flags.len() != count {
+            return Ok(None);
+        }
+        let state: Option<PyReadonlyArray1<f32>> = state.extract()?;
+        let previous = state.as_ref().map(|state| state.as_slice()).transpose()?;
+        if previous.is_some_and(|previous| previous.len() != count * width)
+            || ![0, count].contains(&flags.len())
+        {
+            return Err(PyValueError::new_err(format!(
+                "state and episode_start must be for {count} observation(s)"
+            )));
+        }
+        let mut stacks = vec![0.0; count * width];
+        for (row, (frame, to)) in frames.chunks(codec.width).zip(stacks.chunks_mut(width)).enumerate() {
+            let before =
+                previous.filter(|_| flags.get(row) != Some(&true)).map(|all| &all[row * width..][..width]);
+            stack.push(before, frame, to);
+        }
+        Ok(Some((stacks, rows)))
     }
 
     fn frozen(&self, py: Python) -> surefoot::Policy {
@@ -70,9 +116,8 @@ fn per_row(py: Python, values: Vec<f32>, rows: Option<usize>) -> Bound<PyAny> {
 #[pymethods]
 impl Policy {
     #[staticmethod]
-    fn load(py: Python, path: PathBuf, features: Option<Bound<PyAny>>) -> PyResult<Self> {
-        let features = features.as_ref().map(read_features).transpose()?;
-        Self::new(py, detached(py, |_| surefoot::Policy::load_with(&path, features))?)
+    fn load(py: Python, path: PathBuf, code: &Code) -> PyResult<Self> {
+        Self::new(py, detached(py, |_| surefoot::Policy::load_with(&path, &code.0))?)
     }
 
     /// The spaces in a policy file, which a feature function has to be bound to before the file can be loaded.
@@ -82,9 +127,8 @@ impl Policy {
     }
 
     #[staticmethod]
-    fn from_bytes(py: Python, bytes: &[u8], features: Option<Bound<PyAny>>) -> PyResult<Self> {
-        let features = features.as_ref().map(read_features).transpose()?;
-        Self::new(py, surefoot::Policy::from_bytes(bytes, features).map_err(to_python)?)
+    fn from_bytes(py: Python, bytes: &[u8], code: &Code) -> PyResult<Self> {
+        Self::new(py, surefoot::Policy::from_bytes(bytes, &code.0).map_err(to_python)?)
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>) -> (Bound<'py, PyBytes>, Option<Py<PyAny>>) {
@@ -98,7 +142,11 @@ impl Policy {
     }
 
     fn copy(&self, py: Python) -> Self {
-        Self { predictor: Predictor::new(self.frozen(py)).into(), spaces: Arc::clone(&self.spaces) }
+        Self {
+            predictor: Predictor::new(self.frozen(py)).into(),
+            spaces: Arc::clone(&self.spaces),
+            frames: self.frames.clone(),
+        }
     }
 
     fn spec<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -109,20 +157,32 @@ impl Policy {
         PyArray1::from_vec(py, self.predictor(py).policy().parameters())
     }
 
+    /// The action and the state.
     fn predict<'py>(
         &self,
         observation: &Bound<'py, PyAny>,
+        mut state: Bound<'py, PyAny>,
+        starts: &Bound<PyAny>,
         deterministic: bool,
         masks: Option<Bound<PyAny>>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, (flat, rows), masks) =
-            (observation.py(), read_observations(&self.spaces, observation)?, read_masks(masks)?);
+    ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
+        let (py, masks) = (observation.py(), read_masks(masks)?);
+        let (flat, rows) = match self.stack_frames(observation, &state, starts)? {
+            Some((stacks, rows)) => {
+                state = PyArray1::from_slice(py, &stacks).into_any();
+                (stacks, rows)
+            }
+            None => read_observations(&self.spaces, observation)?,
+        };
         let predictor = &mut *self.predictor(py);
         let actions = match rows {
             Some(LARGE_BATCH..) => py.detach(|| predictor.predict(&flat, masks.as_deref(), deterministic)),
             _ => predictor.predict(&flat, masks.as_deref(), deterministic),
         };
-        self.spaces.actions.write(py, actions.map_err(to_python)?, rows.as_slice(), Role::Action)
+        Ok((
+            self.spaces.actions.write(py, actions.map_err(to_python)?, rows.as_slice(), Role::Action)?,
+            state,
+        ))
     }
 
     fn log_prob<'py>(
@@ -163,6 +223,10 @@ pub struct ValueFunction(pub surefoot::ValueFunction, pub Arc<Spaces>);
 
 #[pymethods]
 impl ValueFunction {
+    fn parameters<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f32>> {
+        PyArray1::from_vec(py, self.0.parameters())
+    }
+
     fn values<'py>(&self, observation: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (flat, rows) = read_observations(&self.1, observation)?;
         Ok(per_row(observation.py(), self.0.values(&flat).map_err(to_python)?, rows))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pythonize::{depythonize, pythonize};
 use surefoot::collect::{Collector, Runner, Share, seconds_per_step};
-use surefoot::env::Envs;
+use surefoot::env::{Envs, Space};
 use surefoot::exact::FiniteMdp;
 use surefoot::settings::Overrides;
 use surefoot::{EnvName, Environment, Error, Features, Result, Settings};
@@ -117,6 +117,13 @@ impl surefoot::Source for PythonSource {
 
     fn defaults(&self) -> Overrides {
         self.defaults.clone()
+    }
+
+    fn observation_space(&self) -> Result<Space> {
+        Python::attach(|py| {
+            Ok(depythonize(&self.supply.bind(py).call_method0("spec")?.get_item("observation_space")?)?)
+        })
+        .map_err(from_python)
     }
 
     fn finite_mdp(&self) -> Result<FiniteMdp> {

@@ -1,4 +1,4 @@
-//! The user's feature and baseline functions, called from Rust.
+//! The user's own code, called from Rust.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -6,11 +6,12 @@ use std::sync::Arc;
 use numpy::{PyArray1, PyReadonlyArray3, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use surefoot::env::EnvError;
-use surefoot::{FeatureFunction, Features};
+use surefoot::{BaselineFunction, FeatureFunction, Features, UserCode};
 
 use crate::codec::{Codec, Role};
 use crate::envs::Spaces;
 use crate::errors::{in_python, to_python};
+use crate::networks::PythonNetworks;
 
 /// A `_user_code.Bound`: a function together with the spaces of its arguments.
 struct Function {
@@ -60,21 +61,30 @@ pub fn read_features(features: &Bound<PyAny>) -> PyResult<Features> {
     })
 }
 
-pub fn read_user_code(
-    features: Option<Bound<PyAny>>,
-    baseline: Option<Bound<PyAny>>,
-) -> PyResult<surefoot::UserCode> {
-    let baseline =
-        baseline.as_ref().map(Function::new).transpose()?.map(|function| -> surefoot::BaselineFunction {
-            Arc::new(move |observation| {
-                in_python(|py| {
-                    function
-                        .bound
-                        .bind(py)
-                        .call_method1("value", (value(py, &function.spaces.observations, observation)?,))?
-                        .extract()
-                })
-            })
-        });
-    Ok(surefoot::UserCode { features: features.as_ref().map(read_features).transpose()?, baseline })
+fn read_baseline(bound: &Bound<PyAny>) -> PyResult<BaselineFunction> {
+    let Function { bound, spaces } = Function::new(bound)?;
+    Ok(Arc::new(move |observation| {
+        in_python(|py| {
+            bound.bind(py).call_method1("value", (value(py, &spaces.observations, observation)?,))?.extract()
+        })
+    }))
+}
+
+#[pyclass(frozen, module = "surefoot._native")]
+pub struct Code(pub UserCode);
+
+#[pymethods]
+impl Code {
+    #[new]
+    fn new(
+        features: Option<Bound<PyAny>>,
+        baseline: Option<Bound<PyAny>>,
+        modules: Py<PyAny>,
+    ) -> PyResult<Self> {
+        Ok(Self(UserCode {
+            features: features.as_ref().map(read_features).transpose()?,
+            baseline: baseline.as_ref().map(read_baseline).transpose()?,
+            networks: Some(Arc::new(PythonNetworks(modules))),
+        }))
+    }
 }

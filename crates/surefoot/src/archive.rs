@@ -46,8 +46,7 @@ impl Archive {
     /// Stores `flat`, which has the layout of `model`'s parameters, as that model's tensors.
     pub fn put_like(&mut self, prefix: &str, model: &dyn Model, flat: &[f32]) {
         for tensor in model.tensors() {
-            let values: Vec<f32> = tensor.positions().map(|position| flat[position]).collect();
-            self.put_floats(&format!("{prefix}{}", tensor.name), &tensor.shape, &values);
+            self.put_floats(&format!("{prefix}{}", tensor.name), &tensor.shape, &tensor.read(flat));
         }
     }
 

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use surefoot_env::builtin::{self, Builtin, Factory};
-use surefoot_env::{Env, Envs};
+use surefoot_env::{Env, Envs, Space};
 
 use crate::collect::{Collector, Runner, Share};
 use crate::error::{Error, Result, refuse, suggestion};
 use crate::exact::{self, FiniteMdp};
-use crate::policy::Features;
+use crate::policy::{Features, images};
 use crate::settings::{Overrides, Settings};
 
 /// An environment as users ask for it: a name and keyword arguments.
@@ -53,6 +53,9 @@ pub trait Source: Send + Sync {
     fn defaults(&self) -> Overrides {
         Overrides::new()
     }
+
+    /// The space of its observations.
+    fn observation_space(&self) -> Result<Space>;
 
     /// Makes the training environments, in order, and settles `settings.workers`.
     fn collectors(&self, settings: &mut Settings, features: Option<&Features>) -> Result<Vec<Collector>>;
@@ -116,8 +119,19 @@ impl Environment {
     }
 
     /// The settings of an algorithm here: `overrides`, then what the environment suggests, then the defaults.
+    ///
+    /// Unlike [`Settings::new`], it picks a convolutional network and its defaults if there are images.
     pub fn settings(&self, algorithm: crate::Algorithm, overrides: &Overrides) -> Result<Settings> {
-        Settings::resolve(algorithm, &self.0.defaults().into_iter().chain(overrides.clone()).collect())
+        let mut given: Overrides = self.0.defaults().into_iter().chain(overrides.clone()).collect();
+        let has_features =
+            given.get("features").is_some_and(|features| !features.is_null() && features != "none");
+        if !given.contains_key("policy")
+            && !has_features
+            && (given.contains_key("conv_layers") || images::has_pixels(&self.0.observation_space()?))
+        {
+            given.insert("policy".into(), "cnn".into());
+        }
+        Settings::resolve(algorithm, &given)
     }
 }
 
@@ -159,6 +173,10 @@ impl Source for Native {
         self.mdp.iter().map(|mdp| ("gamma".into(), mdp.gamma().into())).collect()
     }
 
+    fn observation_space(&self) -> Result<Space> {
+        Ok((self.factory)(1).spec().observation_space.clone())
+    }
+
     fn finite_mdp(&self) -> Result<FiniteMdp> {
         self.mdp
             .clone()
@@ -166,8 +184,11 @@ impl Source for Native {
     }
 
     fn collectors(&self, settings: &mut Settings, _: Option<&Features>) -> Result<Vec<Collector>> {
-        if settings.step_timeout.is_some() || settings.restart_crashed || !settings.info_keys.is_empty() {
-            refuse!("step_timeout, restart_crashed and info_keys are for environments written in Python");
+        let reads_info = !settings.info_keys.is_empty() || settings.terminal_on_life_loss;
+        if settings.step_timeout.is_some() || settings.restart_crashed || reads_info {
+            refuse!(
+                "step_timeout, restart_crashed, terminal_on_life_loss and info_keys are for environments written in Python"
+            );
         }
         // Threads share memory, so processes would only add cost.
         settings.workers = Some(0);

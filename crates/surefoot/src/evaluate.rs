@@ -74,8 +74,7 @@ pub fn evaluate(
     let time_limit = options.max_episode_steps.or(policy.description.max_episode_steps);
     let envs = env.0.evaluation_envs(episodes.min(SIDE_BY_SIDE), time_limit)?;
     let (count, lockstep) = (envs.count(), envs.is_lockstep());
-    let mut stage = Stage::new(envs, 0, time_limit, policy.description.action_masking)?;
-    policy.check_fit(stage.envs.spec())?;
+    let mut stage = Stage::for_policy(envs, policy, time_limit)?;
 
     let stream =
         |episode: usize| random::stream(random::derive(Stream::Evaluation.seed(seed), episode as u64));
@@ -98,8 +97,7 @@ pub fn evaluate(
         stage.retire(|stage, row| {
             let (env, status) = (stage.active[row], stage.outcomes[row].status);
             let (tally, (episode, rng)) = (stage.tallies[env], &mut current[env]);
-            let is_endless =
-                status == Status::Running && time_limit.is_none() && tally.steps >= EPISODE_LIMIT;
+            let is_endless = status.goes_on() && time_limit.is_none() && tally.steps >= EPISODE_LIMIT;
             if !(is_endless || matches!(status, Status::Terminated | Status::Truncated)) {
                 return Ok(false);
             }

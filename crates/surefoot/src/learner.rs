@@ -4,14 +4,15 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 use surefoot_env::{Rng, random};
-use surefoot_nn::{Optimizer, Team};
+use surefoot_nn::{Model, Optimizer, Team};
 
 use crate::collect::{Episode, Rollout};
 use crate::error::Result;
-use crate::estimate::{Critic, LinearBaseline, RunningTargets, Samples, Unit};
-use crate::policy::{Moments, Policy};
+use crate::estimate::{Critic, LinearBaseline, RunningTargets, Samples, Unit, ValueNetwork};
+use crate::policy::{Moments, Policy, check_passes};
 use crate::settings::{Baseline, Settings};
 use crate::streams::Stream;
+use crate::user_code::UserCode;
 
 /// The episodes behind a record's mean return, as in Stable-Baselines3.
 const RECENT_EPISODES: usize = 100;
@@ -48,7 +49,10 @@ pub(crate) struct Learner {
 
 impl Learner {
     /// A learner that has not yet trained `policy`. The critic's weights are drawn from `rng`.
-    pub fn new(settings: &Settings, policy: Policy, rng: &mut Rng) -> Result<Self> {
+    pub fn new(settings: &Settings, mut policy: Policy, code: &UserCode, rng: &mut Rng) -> Result<Self> {
+        if let Some(networks) = code.networks.as_deref().filter(|_| settings.device.is_some()) {
+            policy.offload(networks)?;
+        }
         let fresh = || Moments::new(policy.encoder.raw_width());
         let ledger = Ledger {
             rng: random::stream(Stream::Learning.seed(settings.seed)),
@@ -70,7 +74,7 @@ impl Learner {
         };
         Ok(Self {
             optimizer: Optimizer::new(settings.optimizer),
-            critic: settings.has_critic().then(|| Critic::new(settings, &policy, rng)).transpose()?,
+            critic: settings.has_critic().then(|| Critic::new(settings, &policy, code, rng)).transpose()?,
             linear_baseline: (settings.baseline == Baseline::Linear)
                 .then(|| LinearBaseline::new(&policy))
                 .transpose()?,
@@ -79,18 +83,41 @@ impl Learner {
         })
     }
 
+    /// The critic's network, if it has one of its own.
+    pub fn critic_model(&self) -> Option<&dyn Model> {
+        self.critic.as_ref().and_then(Critic::model)
+    }
+
+    pub fn critic_network(&mut self) -> Option<&mut ValueNetwork> {
+        self.critic.as_mut()?.network.as_mut()
+    }
+
+    /// Fails if a pass of either network has.
+    pub fn check_passes(&self) -> Result<()> {
+        check_passes(&*self.policy.model).and(self.critic_model().map_or(Ok(()), check_passes))
+    }
+
+    /// Makes the networks see observations as the running moments now say.
+    pub fn normalize(&mut self) {
+        let Some(moments) = &self.ledger.observations else { return };
+        self.policy.set_normalizer(self.policy.encoder.normalizer_for(moments));
+        if let Some(network) = self.critic.as_mut().and_then(|critic| critic.network.as_mut()) {
+            network.model.scale_pixels(self.policy.encoder.pixel_scale());
+        }
+    }
+
     /// Lets the normaliser catch up, if a round has passed, and returns the policy before and after.
     ///
     /// This comes just before collection, so that an update starts and ends with one normaliser.
     pub fn refresh_normalizer(&mut self, settings: &Settings) -> Option<(Policy, Policy)> {
         let ledger = &mut self.ledger;
-        let moments = ledger
-            .observations
-            .as_ref()
-            .filter(|_| ledger.iteration >= ledger.normalized_at + settings.round_length())?;
-        let before = self.policy.clone();
-        self.policy.encoder.normalizer = Some(moments.normalizer());
+        if ledger.observations.is_none() || ledger.iteration < ledger.normalized_at + settings.round_length()
+        {
+            return None;
+        }
         ledger.normalized_at = ledger.iteration;
+        let before = self.policy.clone();
+        self.normalize();
         Some((before, self.policy.clone()))
     }
 
@@ -101,7 +128,7 @@ impl Learner {
         let is_due = ledger.unit.is_none() || ledger.iteration.is_multiple_of(settings.round_length());
         if let Some(unit) = ledger.targets.unit().filter(|_| settings.normalize_rewards && is_due) {
             ledger.unit = Some(unit);
-            self.critic.iter_mut().for_each(|critic| critic.rescale(unit));
+            self.critic.iter_mut().for_each(|critic| critic.rescale(&mut self.policy, unit));
         }
         if let Some(critic) = self.critic.as_mut().filter(|_| settings.recenter_values) {
             critic.recentre(samples);
@@ -126,7 +153,10 @@ impl Learner {
             baseline.fit(team, &self.policy, rollout, &samples.targets)?;
         }
         let ledger = &mut self.ledger;
-        ledger.observations.iter_mut().for_each(|moments| moments.add(&rollout.observations));
+        ledger
+            .observations
+            .iter_mut()
+            .for_each(|moments| self.policy.encoder.observe(&rollout.observations, moments));
         let first = log.len();
         log.extend_from_slice(&rollout.episodes);
         let episodes = &mut log[first..];

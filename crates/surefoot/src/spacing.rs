@@ -28,3 +28,13 @@ pub(crate) fn spaced<T>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     make_room(&mut buffer, len);
     buffer
 }
+
+/// Appends `row` to `column`. For a few floats, a call to `memcpy` costs more than the copy.
+#[inline(always)]
+pub(crate) fn push(column: &mut Vec<f32>, row: &[f32]) {
+    if row.len() <= 4 {
+        row.iter().for_each(|&value| column.push(value))
+    } else {
+        column.extend_from_slice(row)
+    }
+}

@@ -2,6 +2,8 @@
 
 pub(crate) mod math;
 pub(crate) mod narrow;
+pub mod pixels;
+pub(crate) mod places;
 pub(crate) mod product;
 pub(crate) mod transpose;
 pub mod vector;

@@ -9,6 +9,7 @@ use std::slice;
 
 use fearless_simd::prelude::*;
 
+use super::places::{Places, Strided};
 use crate::activation::Activation;
 use crate::buffer::LANES;
 use surefoot_simd::{SimdLevel, with_simd};
@@ -27,6 +28,8 @@ pub(crate) enum Start<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum Finish<'a> {
     Store,
+    /// Add them to the result, whose rows may then overlap.
+    Add,
     Activate(Activation),
     /// Multiply by the activation's slope at these outputs, which are laid out like the result.
     Chain(Activation, &'a [f32]),
@@ -34,40 +37,63 @@ pub(crate) enum Finish<'a> {
 
 /// C = finish(start + A·B), where A is `rows` × `depth` and B is `depth` × `columns`.
 #[derive(Clone, Copy)]
-pub(crate) struct Product<'a> {
+pub(crate) struct Product<'a, P> {
     pub rows: usize,
     pub depth: usize,
     /// A multiple of [`LANES`].
     pub columns: usize,
     pub a: &'a [f32],
-    /// The distances between A's rows and between its columns; swapping them transposes A.
-    pub a_strides: (usize, usize),
     pub b: &'a [f32],
     pub b_stride: usize,
-    pub c_stride: usize,
+    pub places: P,
     pub start: Start<'a>,
     pub finish: Finish<'a>,
 }
 
-impl Product<'_> {
+/// A deeper product goes in slices, so that a panel of B stays in the nearest cache. No sum changes its order.
+const DEPTH_SLICE: usize = 128;
+
+impl Product<'_, Strided> {
+    pub fn write_in_slices(&self, level: SimdLevel, c: &mut [f32]) {
+        if self.depth <= 2 * DEPTH_SLICE || self.rows <= 2 {
+            return self.write(level, c);
+        }
+        for done in (0..self.depth).step_by(DEPTH_SLICE) {
+            let depth = DEPTH_SLICE.min(self.depth - done);
+            Self {
+                depth,
+                a: &self.a[self.places.a_column(done)..],
+                b: &self.b[done * self.b_stride..],
+                start: if done == 0 { self.start } else { Start::Keep },
+                finish: if done + depth == self.depth { self.finish } else { Finish::Store },
+                ..*self
+            }
+            .write(level, c);
+        }
+    }
+}
+
+impl<P: Places> Product<'_, P> {
+    #[inline(never)]
     pub fn write(&self, level: SimdLevel, c: &mut [f32]) {
         assert!(self.rows > 0 && self.depth > 0 && self.columns.is_multiple_of(LANES));
-        assert!(self.a.len() > (self.rows - 1) * self.a_strides.0 + (self.depth - 1) * self.a_strides.1);
         assert!(self.b.len() >= (self.depth - 1) * self.b_stride + self.columns);
-        let c = &mut c[..(self.rows - 1) * self.c_stride + self.columns];
         if let Start::Bias(bias) = self.start {
             assert!(bias.len() >= self.columns);
         }
-        if let Finish::Chain(_, outputs) = self.finish {
-            assert!(outputs.len() >= c.len());
-        }
         with_simd!(level, simd => {
+            let (last_of_a, last_row) = self.places.reach(self.rows, self.depth);
+            assert!(self.a.len() > last_of_a);
+            let c = &mut c[..last_row + self.columns];
+            if let Finish::Chain(_, outputs) = self.finish {
+                assert!(outputs.len() >= c.len());
+            }
             // SAFETY: the assertions above cover every element of every operand.
             unsafe { self.panels(simd, c.as_mut_ptr()) };
             // These are too long to unroll into each tile, and the result is still in cache.
             if let Finish::Activate(activation @ (Activation::Tanh | Activation::Elu)) = self.finish {
-                for row in c.chunks_mut(self.c_stride) {
-                    activation.apply(simd, &mut row[..self.columns]);
+                for row in 0..self.rows {
+                    activation.apply(simd, &mut c[self.places.c_row(row)..][..self.columns]);
                 }
             }
         });
@@ -111,6 +137,8 @@ impl Product<'_> {
                 match self.rows - row {
                     1 => self.tile::<S, 1, WIDTH>(simd, c, row, column),
                     2 | 3 => self.tile::<S, 2, WIDTH>(simd, c, row, column),
+                    // One vector of six rows is too few sums to hide their latency.
+                    8.. if WIDTH == 1 => self.tile::<S, 8, 1>(simd, c, row, column),
                     4 | 5 | 8 => self.tile::<S, 4, WIDTH>(simd, c, row, column),
                     _ => self.tile::<S, 6, WIDTH>(simd, c, row, column),
                 }
@@ -135,14 +163,14 @@ impl Product<'_> {
         row: usize,
         column: usize,
     ) -> usize {
-        let lanes = S::f32s::LEN;
+        let (lanes, places) = (S::f32s::LEN, self.places);
         let zero = S::f32s::splat(simd, 0.0);
         let mut sums = [[zero; WIDTH]; HEIGHT];
         macro_rules! each {
             (|$i:ident, $j:ident, $offset:ident| $body:expr) => {
                 for $i in 0..HEIGHT {
                     for $j in 0..WIDTH {
-                        let $offset = (row + $i) * self.c_stride + column + $j * lanes;
+                        let $offset = places.c_row(row + $i) + column + $j * lanes;
                         $body;
                     }
                 }
@@ -157,21 +185,24 @@ impl Product<'_> {
                 }
                 Start::Keep => each!(|i, j, at| sums[i][j] = load(simd, c.add(at))),
             }
-            let mut a = self.a.as_ptr().add(row * self.a_strides.0);
-            let mut b = self.b.as_ptr().add(column);
-            for _ in 0..self.depth {
+            let mut a = [self.a.as_ptr(); HEIGHT];
+            for i in 0..HEIGHT {
+                a[i] = a[i].add(places.a_row(row + i));
+            }
+            let (mut b, b_stride) = (self.b.as_ptr().add(column), self.b_stride);
+            for k in 0..self.depth {
+                let across = places.a_column(k);
                 let mut right = [zero; WIDTH];
                 for j in 0..WIDTH {
                     right[j] = load(simd, b.add(j * lanes));
                 }
                 for i in 0..HEIGHT {
-                    let left = S::f32s::splat(simd, *a.add(i * self.a_strides.0));
+                    let left = S::f32s::splat(simd, *a[i].add(across));
                     for j in 0..WIDTH {
                         sums[i][j] = left.mul_add(right[j], sums[i][j]);
                     }
                 }
-                a = a.wrapping_add(self.a_strides.1);
-                b = b.wrapping_add(self.b_stride);
+                b = b.wrapping_add(b_stride);
             }
             macro_rules! store_chained {
                 ($activation:expr, $outputs:expr) => {
@@ -185,6 +216,7 @@ impl Product<'_> {
                 Finish::Store | Finish::Activate(Activation::Tanh | Activation::Elu) => {
                     each!(|i, j, at| store::<S>(sums[i][j], c.add(at)))
                 }
+                Finish::Add => each!(|i, j, at| store::<S>(sums[i][j] + load(simd, c.add(at)), c.add(at))),
                 Finish::Activate(Activation::Relu) => {
                     each!(|i, j, at| store::<S>(sums[i][j].max(zero), c.add(at)))
                 }

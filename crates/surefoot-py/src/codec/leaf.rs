@@ -32,7 +32,8 @@ impl Leaf {
     pub fn new(py: Python, space: &Space, path: String, offset: usize) -> PyResult<Self> {
         let (shape, dtype, starts, bounds): (&[usize], _, _, _) = match space {
             Space::Box { shape, low, high, dtype } => {
-                (shape, *dtype, None, low.iter().copied().zip(high.iter().copied()).collect())
+                let bounds = low.iter().copied().cycle().zip(high.iter().copied().cycle());
+                (shape, *dtype, None, bounds.take(space.width()).collect())
             }
             Space::Discrete { start, dtype, .. } => (&[], *dtype, Some(vec![*start as f64]), Vec::new()),
             Space::MultiDiscrete { shape, start, dtype, .. } => {
@@ -87,6 +88,9 @@ impl Leaf {
                 }
                 if let Ok(array) = array.cast::<PyArrayDyn<f64>>() {
                     return self.copy(array.shape(), &array.to_vec()?, rows, stride, flat);
+                }
+                if let Ok(array) = array.cast::<PyArrayDyn<u8>>() {
+                    return self.copy(array.shape(), array.readonly().as_slice()?, rows, stride, flat);
                 }
             }
         } else if value.is_instance_of::<PyInt>() || value.is_exact_instance(self.numpy_type.bind(value.py()))

@@ -68,6 +68,7 @@ impl Agent {
                 copy.scale_advantages(settings, samples);
                 let context = Context { settings, samples, watch };
                 let slope = updater.step(team, copy, context, None, Some(&samples.states));
+                copy.check_passes()?;
                 let mut shared = lock();
                 let Shared { learner, round, .. } = &mut *shared;
                 updater.step(team, learner, context, Some(slope), None);
@@ -98,8 +99,10 @@ fn catch_up(copy: &mut Learner, shared: MutexGuard<Shared>) -> bool {
     let learner = &*shared.learner;
     copy.policy.model.set_parameters(learner.policy.model.parameters());
     if let Some((own, critic)) = copy.critic.as_mut().zip(learner.critic.as_ref()) {
-        own.model.set_parameters(critic.model.parameters());
         own.unit = critic.unit;
+    }
+    if let Some((own, model)) = copy.critic_network().zip(learner.critic_model()) {
+        own.model.set_parameters(model.parameters());
     }
     (copy.ledger.unit, copy.ledger.steps) = (learner.ledger.unit, learner.ledger.steps);
     learner.ledger.steps < shared.end

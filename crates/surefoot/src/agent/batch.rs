@@ -41,7 +41,8 @@ impl Batch {
 
     /// The raw observations.
     pub fn observations(&self) -> Vec<f32> {
-        self.gather(&self.rollout.observations)
+        let stored = self.gather(&self.rollout.observations);
+        self.policy.as_ref().map_or_else(Vec::new, |policy| policy.encoder.raw(&stored).into())
     }
 
     /// The sampled actions in the environment's units, before clipping.

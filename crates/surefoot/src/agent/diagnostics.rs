@@ -26,6 +26,7 @@ impl Agent {
             round.report;
         let rows = probe_rows(&(0..samples.targets.len() as u32).collect::<Vec<_>>());
         let kl = kl.unwrap_or_else(|| self.updater.probe_kl(&mut self.pool.team(), policy, samples));
+        self.learner.check_passes()?;
         let entropies =
             rows.iter().map(|&row| samples.old.row(&policy.family, row as usize).entropy().into());
         let errors = samples
@@ -72,14 +73,14 @@ impl Agent {
 
 /// The mean KL between the same weights with the old normaliser and with the new one.
 fn normalizer_kl((before, after): &(Policy, Policy), batch: &Batch, rows: &[u32]) -> Result<Option<f64>> {
-    let (family, width) = (&before.family, before.encoder.raw_width());
+    let (family, width) = (&before.family, before.encoder.stored_width());
     let rows: Vec<u32> = rows.iter().copied().step_by(4).collect();
     let observations: Vec<f32> = rows
         .iter()
         .flat_map(|&row| &batch.rollout.observations[row as usize * width..][..width])
         .copied()
         .collect();
-    let mut actor = Actor::default();
+    let (mut actor, observations) = (Actor::default(), before.encoder.raw(&observations));
     let [old, new] = [before, after].map(|policy| {
         actor.decide(policy, &observations, |_| Ok(()))?;
         actor.distributions.set_masked_like(family, &actor.outputs, &batch.samples.old, &rows);

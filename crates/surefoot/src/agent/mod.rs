@@ -15,7 +15,6 @@ use std::time::Instant;
 
 pub use batch::Batch;
 pub use resume::Resumable;
-pub use setup::UserCode;
 use surefoot_env::random;
 use surefoot_nn::{Team, ThreadPool};
 
@@ -28,6 +27,7 @@ use crate::policy::{Actor, Policy};
 use crate::run::{Record, RunFolder};
 use crate::settings::Settings;
 use crate::update::Updater;
+use crate::user_code::UserCode;
 
 /// A policy, its environments, and the means to improve it.
 ///
@@ -147,7 +147,7 @@ impl ValueFunction {
         self.critic.values_of(
             &mut Team::default(),
             &self.policy,
-            observations,
+            self.policy.encoder.stored(observations, &mut Vec::new()),
             |_| (),
             &mut random::stream(0),
         )
@@ -159,8 +159,18 @@ impl ValueFunction {
             refuse!("action values need target=\"q\" and a Discrete action space");
         }
         self.policy.decide(&mut Actor::default(), observations, None)?;
-        let mut shared = Vec::new();
-        self.policy.encoder.encode(observations, &mut shared)?;
-        Ok(self.critic.outputs(&mut Team::default(), &self.critic.encode(observations)?.unwrap_or(shared)))
+        let (mut buffer, mut shared) = (Vec::new(), Vec::new());
+        let stored = self.policy.encoder.stored(observations, &mut buffer);
+        self.policy.encoder.encode(stored, &mut shared)?;
+        self.critic.outputs(
+            &mut Team::default(),
+            &self.policy,
+            &self.critic.encode(stored)?.unwrap_or(shared),
+        )
+    }
+
+    /// The parameters of the critic's own network, tensor after tensor; none if it shares the policy's.
+    pub fn parameters(&self) -> Vec<f32> {
+        self.critic.model().map_or_else(Vec::new, |model| model.export(model.parameters()))
     }
 }

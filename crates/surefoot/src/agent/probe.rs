@@ -10,10 +10,9 @@ use crate::watch::Watch;
 impl Agent {
     /// Replaces the critic's parameters.
     pub(crate) fn set_critic(&mut self, values: &[f32]) {
-        self.learner
-            .critic
-            .iter_mut()
-            .for_each(|critic| critic.model.set_parameters(&critic.model.import(values)));
+        if let Some(network) = self.learner.critic_network() {
+            network.model.set_parameters(&network.model.import(values));
+        }
     }
 
     /// One batch's estimate of ∇J. The policy and the critic stay as they are, and other baselines are refitted.

@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Agent, UserCode};
+use super::Agent;
 use crate::environment::{EnvName, Environment};
 use crate::error::{Error, Result};
 use crate::policy::Policy;
 use crate::run::checkpoint::{self, Checkpoint};
 use crate::run::{BEST_POLICY_FILE, CHECKPOINT_FILE, CONFIG_FILE, POLICY_FILE, RunFolder};
 use crate::settings::{ConfigFile, Settings};
+use crate::user_code::UserCode;
 use crate::watch::Watch;
 use crate::{archive, files};
 
@@ -36,7 +37,7 @@ impl Resumable {
     }
 
     /// The agent as it was at the last checkpoint, or at the start if there is none.
-    pub fn resume(self, env: Environment, mut code: UserCode, watch: &dyn Watch) -> Result<Agent> {
+    pub fn resume(self, env: Environment, code: UserCode, watch: &dyn Watch) -> Result<Agent> {
         let Self { mut folder, config, given } = self;
         let in_config = |error: Error| Error::format(&folder.path.join(CONFIG_FILE))(error);
         let algorithm =
@@ -45,6 +46,7 @@ impl Resumable {
             out: Some(given),
             ..Settings::resolve(algorithm, &config.settings).map_err(in_config)?
         };
+        let mut code = code.fitted(&settings)?;
         let path = folder.path.join(CHECKPOINT_FILE);
         // The policy is saved after the checkpoint, so this is no early kill, and starting anew would overwrite it.
         if !path.exists() && folder.path.join(POLICY_FILE).exists() {
@@ -52,8 +54,7 @@ impl Resumable {
                 "it is missing: to go on from the policy, start a new run with init_policy",
             ));
         }
-        let decode =
-            || checkpoint::decode(&files::read(&path, archive::MAX_BYTES)?, &settings, code.features.clone());
+        let decode = || checkpoint::decode(&files::read(&path, archive::MAX_BYTES)?, &settings, &code);
         let checkpoint = path.exists().then(decode).transpose().map_err(|error| error.in_file(&path))?;
         if let Some(Checkpoint { learner, .. }) = &checkpoint {
             code.features = learner.policy.encoder.user_features().cloned();
@@ -64,7 +65,7 @@ impl Resumable {
         let mut agent = Agent::assemble(env, settings, code, Some(folder), checkpoint, watch)?;
         (agent.history, agent.budget) = (history, config.steps);
         if agent.learner.ledger.best_return.is_some() {
-            agent.best = Some(Policy::load_with(&best_path, agent.code.features.clone())?);
+            agent.best = Some(Policy::load_with(&best_path, &agent.code)?);
         }
         let lost_episodes =
             agent.folder.iter().flat_map(|saving| &saving.envs).any(|state| state.snapshot.is_none());

@@ -1,6 +1,5 @@
 //! Putting an agent together.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use surefoot_env::random;
@@ -10,28 +9,19 @@ use super::{Agent, Batch, Saving};
 use crate::collect::{Crew, Plan, Quota, VinePlan};
 use crate::environment::Environment;
 use crate::error::{Result, refuse};
-use crate::estimate::BaselineFunction;
 use crate::learner::Learner;
-use crate::policy::{Architecture, Description, Features, MAX_PARAMETERS, Policy};
+use crate::policy::{Architecture, Description, MAX_PARAMETERS, Policy, images};
 use crate::run::RunFolder;
 use crate::run::checkpoint::Checkpoint;
-use crate::settings::{Baseline, Sampling, Settings};
+use crate::settings::{Sampling, Settings};
 use crate::streams::Stream;
+use crate::user_code::UserCode;
 use crate::watch::Watch;
 
 /// Steps of the untrained policy that seed the observation normaliser. They do not count as training steps.
 const WARM_UP_STEPS: usize = 1024;
 /// The most memory that one iteration's batch may need.
 const MAX_BATCH_BYTES: f64 = 16e9;
-
-/// The parts of a run that are the user's own code, and so are in no file.
-#[derive(Clone, Default)]
-pub struct UserCode {
-    /// φ(s, a), for the setting `features = "user"`.
-    pub features: Option<Features>,
-    /// f(s), for the setting `baseline = "user"`.
-    pub baseline: Option<BaselineFunction>,
-}
 
 impl Agent {
     /// An untrained agent.
@@ -47,6 +37,7 @@ impl Agent {
         watch: &dyn Watch,
     ) -> Result<Self> {
         settings.check()?;
+        let code = code.fitted(&settings)?;
         let folder =
             settings.out.as_deref().map(|path| RunFolder::create(path, settings.overwrite)).transpose()?;
         Self::assemble(env, settings, code, folder, None, watch)
@@ -60,13 +51,9 @@ impl Agent {
         checkpoint: Option<Checkpoint>,
         watch: &dyn Watch,
     ) -> Result<Self> {
-        match (settings.baseline, &code.baseline) {
-            (Baseline::User, None) => {
-                refuse!("the baseline is your own function, which settings never hold: pass it again")
-            }
-            (Baseline::User, _) | (_, None) => {}
-            _ => refuse!("a baseline function was passed, so the setting baseline must be \"user\""),
-        }
+        let start = settings.init_policy.as_deref().filter(|_| checkpoint.is_none());
+        let start = start.map(|path| Policy::load_with(path, &code)).transpose()?;
+        start.iter().for_each(|policy| adopt(&mut settings, policy));
         if settings.eval_freq.is_some() && !env.0.is_renewable() {
             refuse!(
                 "periodic evaluation needs environments of its own: pass a name or a function that makes one"
@@ -77,17 +64,20 @@ impl Agent {
         let crew = Crew::new(collectors, settings.n_envs, watch)?;
         let (learner, envs) = match checkpoint {
             Some(Checkpoint { learner, envs, .. }) => (learner, Some(envs)),
-            None => (fresh_learner(&env, &crew, &mut settings, code.features.clone())?, None),
+            None => (fresh_learner(&env, &crew, &settings, &code, start)?, None),
         };
         let policy = &learner.policy;
         policy.check_fit(&crew.spec)?;
+        if policy.description.frame_stack.unwrap_or(1) != settings.frame_stack {
+            refuse!("the policy was not trained with a frame_stack of {}", settings.frame_stack);
+        }
         let vine = (settings.sampling == Sampling::Vine)
             .then(|| VinePlan::new(&settings, &policy.family))
             .transpose()?;
         let trials = vine.map_or(1, |vine| vine.actions) * (policy.family.action_width + 3);
         check_memory(
             &settings,
-            2 * policy.encoder.raw_width() + policy.encoder.width + 4 * policy.family.width + trials,
+            2 * policy.encoder.stored_width() + policy.encoder.width + 4 * policy.family.width + trials,
         )?;
         let threads = if settings.asynchronous { crew.members.len() } else { settings.threads };
         let mut agent = Self {
@@ -139,10 +129,10 @@ impl Agent {
         let (plan, rollout) = (Plan { quota: Quota::Steps(steps), vine: None }, &mut self.batch.rollout);
         self.crew.collect(&mut self.pool.team(), &policy.blinded(), plan, rollout, watch)?;
         self.crew.abandon_episodes(watch)?;
-        moments.add(&rollout.observations);
-        moments.add(&rollout.finals);
-        policy.encoder.normalizer = Some(moments.normalizer());
+        policy.encoder.observe(&rollout.observations, moments);
+        policy.encoder.observe(&rollout.finals, moments);
         ledger.restarts += rollout.restarts;
+        self.learner.normalize();
         Ok(())
     }
 
@@ -156,50 +146,64 @@ impl Agent {
     }
 }
 
+/// Makes `settings` describe the `policy` that a run starts from.
+fn adopt(settings: &mut Settings, policy: &Policy) {
+    policy.description.architecture.describe(settings);
+    settings.frame_stack = policy.description.frame_stack.unwrap_or(1);
+    settings.share_features_extractor &= policy.description.has_value;
+    // A policy that was trained on raw observations has to go on seeing them.
+    settings.normalize_observations &= policy.encoder.normalizer.is_some();
+}
+
 fn fresh_learner(
     env: &Environment,
     crew: &Crew,
-    settings: &mut Settings,
-    features: Option<Features>,
+    settings: &Settings,
+    code: &UserCode,
+    start: Option<Policy>,
 ) -> Result<Learner> {
     let mut rng = random::stream(Stream::Weights.seed(settings.seed));
-    let start =
-        settings.init_policy.as_deref().map(|path| Policy::load_with(path, features.clone())).transpose()?;
+    let (architecture, images, has_value) = match start.as_ref().map(|policy| &*policy.description) {
+        Some(old) => (old.architecture.clone(), old.images.clone(), old.has_value),
+        None => {
+            let images = images::find(&crew.spec.observation_space, settings)?;
+            (
+                Architecture::new(settings, &images, code.features.as_ref())?,
+                images,
+                settings.share_features_extractor,
+            )
+        }
+    };
     let description = Description {
         observation_space: crew.spec.observation_space.clone(),
         action_space: crew.spec.action_space.clone(),
-        architecture: match &start {
-            Some(policy) => policy.description.architecture.clone(),
-            None => Architecture::new(settings, features.as_ref())?,
-        },
+        architecture,
+        frame_stack: (settings.frame_stack > 1).then_some(settings.frame_stack),
+        images,
+        has_value,
         env: env.0.name(),
         max_episode_steps: settings.max_episode_steps,
         action_masking: settings.action_masking,
         seed: settings.seed,
     };
-    let policy = match start {
+    let mut policy = match start {
         Some(policy) => {
             policy.check_fit(&crew.spec)?;
-            description.architecture.describe(settings);
-            // A policy that was trained on raw observations has to go on seeing them.
-            settings.normalize_observations &= policy.encoder.normalizer.is_some();
             // Tiles and Fourier features are laid out by the bounds that the policy was trained with.
-            let kept = if policy.encoder.is_dense() {
-                &description.observation_space
-            } else {
-                policy.observation_space()
-            };
+            let kept =
+                if policy.encoder.is_dense() { &description.observation_space } else { policy.frame_space() };
             let description = Description { observation_space: kept.clone(), ..description };
-            Policy { description: Arc::new(description), ..policy }
+            policy.redescribed(description)
         }
-        None => Policy::build(
-            description,
-            features,
-            Some((&mut rng, settings.log_std_init as f32)),
-            MAX_PARAMETERS,
-        )?,
+        None => {
+            Policy::build(description, code, Some((&mut rng, settings.log_std_init as f32)), MAX_PARAMETERS)?
+        }
     };
-    Learner::new(settings, policy, &mut rng)
+    if has_value {
+        // Like a critic of its own, the value starts at zero.
+        policy.model.rescale_outputs(policy.family.value_column(), 0.0, 0.0);
+    }
+    Learner::new(settings, policy, code, &mut rng)
 }
 
 /// Refuses a batch that could not fit in memory, given the floats that a step needs beyond the fixed ones.

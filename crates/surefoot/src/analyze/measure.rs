@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::AnalyzeOptions;
 use super::estimators::Candidate;
-use crate::agent::{Agent, UserCode};
+use crate::UserCode;
+use crate::agent::Agent;
 use crate::environment::Environment;
 use crate::error::Result;
 use crate::estimate::BaselineFunction;
@@ -144,8 +145,10 @@ impl Subject<'_> {
         let env = Environment::from(self.mdp.clone());
         let (settings, v) = (env.settings(Algorithm::PolicyGradient, &overrides)?, self.exact.v.clone());
         let exact_v: BaselineFunction = Arc::new(move |state| Ok(v[state[0] as usize]));
-        let code =
-            UserCode { features: None, baseline: (settings.baseline == Baseline::User).then_some(exact_v) };
+        let code = UserCode {
+            baseline: (settings.baseline == Baseline::User).then_some(exact_v),
+            ..UserCode::default()
+        };
         let mut agent = Agent::with_code(env, settings, code, &())?;
         let narrow = |values: &[f64]| values.iter().map(|&value| value as f32).collect::<Vec<_>>();
         agent.set_parameters(&narrow(self.logits))?;

@@ -5,8 +5,10 @@ use surefoot_env::EnvSpec;
 
 use super::rollout::Rollout;
 use super::runner::{EnvState, Plan, Runner};
+use super::wire::Parcel;
 use crate::error::{Error, Result};
 use crate::policy::{Features, Policy};
+use crate::user_code::UserCode;
 use crate::watch::Watch;
 
 /// A line to a process that passes each message to [`Runner::serve`] and sends the answer back.
@@ -33,7 +35,7 @@ pub(super) enum Task {
 pub(super) enum Answer {
     Description(EnvSpec, usize),
     /// The rollout, unless it is in the runner's own tracks.
-    Collected(Option<Box<Rollout>>),
+    Collected(Option<Box<Parcel>>),
     SnapshotFault(Option<String>),
     State(Vec<EnvState>),
     Done,
@@ -63,11 +65,11 @@ impl Runner {
         watch: &dyn Watch,
     ) -> Result<Vec<u8>> {
         let (task, policy): (Task, Option<&[u8]>) = postcard::from_bytes(request).map_err(Error::damaged)?;
-        let policy = policy.map(|bytes| Policy::from_bytes(bytes, features)).transpose()?;
+        let code = UserCode { features, ..UserCode::default() };
+        let policy = policy.map(|bytes| Policy::from_bytes(bytes, &code)).transpose()?;
         let mut answer = self.perform(&task, policy.as_ref(), watch)?;
-        if let Answer::Collected(whole) = &mut answer {
-            let whole = whole.insert(Box::default());
-            self.tracks.iter().for_each(|track| whole.append(track));
+        if let Answer::Collected(parcel) = &mut answer {
+            *parcel = policy.map(|policy| Parcel::new(&mut self.tracks, &policy).into());
         }
         postcard::to_stdvec(&answer).map_err(Error::damaged)
     }
@@ -115,8 +117,8 @@ impl Collector {
                 let (bytes, replaced) = channel.receive(watch)?;
                 *restarts += replaced;
                 let mut answer = postcard::from_bytes(&bytes).map_err(Error::damaged)?;
-                if let Answer::Collected(collected) = &mut answer {
-                    *rollout = collected.take().unwrap_or_default();
+                if let Answer::Collected(parcel) = &mut answer {
+                    parcel.take().into_iter().for_each(|parcel| parcel.unpack(rollout));
                     rollout.restarts += std::mem::take(restarts);
                 }
                 Ok(answer)

@@ -11,6 +11,7 @@ mod rollout;
 mod runner;
 mod stage;
 mod vine;
+mod wire;
 
 pub use collector::{Channel, Collector};
 pub(crate) use crew::{Crew, Member};
@@ -19,5 +20,6 @@ pub use rollout::Episode;
 pub(crate) use rollout::{End, Rollout, Segment};
 pub(crate) use runner::{EnvState, Plan, Quota};
 pub use runner::{Runner, Share};
+pub use stage::Rules;
 pub(crate) use stage::Stage;
 pub(crate) use vine::VinePlan;

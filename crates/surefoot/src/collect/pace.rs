@@ -13,18 +13,22 @@ const BUDGET: Duration = Duration::from_millis(5);
 const MAX_STEPS: usize = 128;
 
 /// What a step of one of `envs` costs under a random policy that obeys masks, its share of resets included.
-pub fn seconds_per_step(envs: Box<dyn Envs>, share: Share, watch: &dyn Watch) -> Result<f64> {
+pub fn seconds_per_step(envs: Box<dyn Envs>, mut share: Share, watch: &dyn Watch) -> Result<f64> {
+    share.rules.frame_stack = 1;
     let description = Description {
         observation_space: envs.spec().observation_space.clone(),
         action_space: envs.spec().action_space.clone(),
         architecture: Architecture::Linear,
+        frame_stack: None,
+        images: Vec::new(),
+        has_value: false,
         env: None,
         max_episode_steps: None,
-        action_masking: share.action_masking,
+        action_masking: share.rules.action_masking,
         seed: 0,
     };
     let (policy, mut runner) =
-        (Policy::build(description, None, None, MAX_PARAMETERS)?, Runner::new(envs, share)?);
+        (Policy::build(description, &Default::default(), None, MAX_PARAMETERS)?, Runner::new(envs, share)?);
     let mut time = |steps: usize| {
         let start = Instant::now();
         runner

@@ -1,6 +1,6 @@
 //! Checking that snapshots really hold an environment's whole state.
 
-use surefoot_env::{NoSnapshot, Outcome, Status, random};
+use surefoot_env::{NoSnapshot, Outcome, random};
 
 use super::runner::Runner;
 use crate::error::{Error, Result};
@@ -64,7 +64,7 @@ impl Runner {
             stage.choose(policy, |_, _, distribution, action| distribution.sample(&mut rng, action))?;
             stage.step(policy)?;
             let result = (stage.outcomes[0], stage.observation(0).into());
-            if result.0.status != Status::Running {
+            if !result.0.status.goes_on() {
                 stage.reset(policy, 0, None)?;
             }
             Ok(result)

@@ -60,6 +60,7 @@ pub(crate) struct Vines {
     pub branches: Vec<Branch>,
     /// Each branch's first action, and its final observation.
     pub actions: Vec<f32>,
+    #[serde(with = "super::wire::floats")]
     pub finals: Vec<f32>,
     pub steps: u64,
 }
@@ -67,15 +68,17 @@ pub(crate) struct Vines {
 /// Steps, one row each, in time order within each environment.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Rollout {
-    /// Raw observations.
+    /// In the encoder's stored form, like every observation here.
     pub observations: Vec<f32>,
     /// The policy's outputs, with masks applied.
+    #[serde(with = "super::wire::floats")]
     pub outputs: Vec<f32>,
     /// Samples, before scaling and clipping.
     pub actions: Vec<f32>,
     pub rewards: Vec<f64>,
     pub segments: Vec<Segment>,
     /// The observation after each segment.
+    #[serde(with = "super::wire::floats")]
     pub finals: Vec<f32>,
     /// Their `steps` count from the start of the rollout, within their own environment.
     pub episodes: Vec<Episode>,

@@ -5,12 +5,12 @@ use surefoot_env::random::{self, RngExt};
 use surefoot_env::{EnvSpec, Envs, NoSnapshot, Rng, Snapshot, Status};
 
 use super::rollout::{End, Episode, Rollout, Segment};
-use super::stage::{Stage, Tally};
+use super::stage::{Rules, Stage, Tally};
 use super::vine::{Roots, VinePlan};
 use crate::error::Result;
 use crate::policy::Policy;
 use crate::settings::Settings;
-use crate::spacing::spaced;
+use crate::spacing::{push, spaced};
 use crate::streams::{Stream, env_seed};
 use crate::watch::{Pacer, Watch};
 
@@ -27,27 +27,20 @@ pub struct Share {
     pub count: usize,
     /// The seed that each one's stream is derived from, with its index.
     pub seed: u64,
-    /// A time limit in place of the environments' own.
-    pub max_episode_steps: Option<u64>,
-    /// Whether to obey action masks.
-    pub action_masking: bool,
+    /// What stands between them and the policy.
+    pub rules: Rules,
 }
 
 impl Share {
     /// Splits a run's environments evenly into at most `parts` shares.
     pub fn split(settings: &Settings, parts: usize) -> Vec<Self> {
-        let Settings { n_envs, max_episode_steps, action_masking, .. } = *settings;
+        let Settings { n_envs, max_episode_steps, action_masking, frame_stack, clip_rewards, .. } = *settings;
+        let rules = Rules { max_episode_steps, action_masking, frame_stack, clip_rewards };
         let parts = parts.clamp(1, n_envs);
         let share = |part| {
             let first = part * n_envs / parts;
             let count = (part + 1) * n_envs / parts - first;
-            Self {
-                first,
-                count,
-                seed: Stream::Environments.seed(settings.seed),
-                max_episode_steps,
-                action_masking,
-            }
+            Self { first, count, seed: Stream::Environments.seed(settings.seed), rules }
         };
         (0..parts).map(share).collect()
     }
@@ -98,7 +91,7 @@ impl Runner {
         Ok(Self {
             tracks: spaced(vec![Rollout::default(); envs.count()]),
             failures: spaced(vec![0; envs.count()]),
-            stage: Stage::new(envs, share.first, share.max_episode_steps, share.action_masking)?,
+            stage: Stage::new(envs, share.first, share.rules)?,
             rngs: spaced(indices.map(|index| random::stream(random::derive(share.seed, index as u64)))),
             resting: None,
             trusts_snapshots: false,
@@ -176,13 +169,13 @@ impl Runner {
         let track = &mut self.tracks[env];
         let [observation, outputs, action] = stage.last_decision(policy, row);
         let end = match outcome.status {
-            Status::Running => None,
+            Status::Running | Status::LostLife => None,
             Status::Terminated => Some(End::Terminated),
             Status::Truncated => Some(End::Truncated),
             Status::Started => return Ok(false),
             Status::Restarted => {
                 match quota {
-                    Quota::Steps(_) => add_segment(stage, row, track, observation, End::Cut, None),
+                    Quota::Steps(_) => add_segment(stage, policy, row, track, observation, End::Cut, None),
                     Quota::Episodes(_) => track.drop_open_rows(),
                 }
                 stage.tallies[env] = Tally::default();
@@ -195,7 +188,7 @@ impl Runner {
                 return Ok(false);
             }
         };
-        push(&mut track.observations, observation);
+        policy.encoder.store(observation, &mut track.observations);
         push(&mut track.outputs, outputs);
         push(&mut track.actions, action);
         track.rewards.push(outcome.reward);
@@ -214,7 +207,9 @@ impl Runner {
             if quota != Quota::Episodes(track.episodes.len()) {
                 stage.reset(policy, row, None)?;
             }
-        } else if length == MAX_WHOLE_EPISODE && matches!(quota, Quota::Episodes(_)) {
+        } else if outcome.status == Status::LostLife {
+            close(stage, policy, row, track, End::Terminated)?;
+        } else if length >= MAX_WHOLE_EPISODE && matches!(quota, Quota::Episodes(_)) {
             return Err(
                 stage.fault(row, "it has not ended, and whole episodes are needed: set max_episode_steps")
             );
@@ -261,26 +256,17 @@ fn is_full(track: &Rollout, quota: Quota) -> bool {
     }
 }
 
-#[inline(always)]
-fn push(column: &mut Vec<f32>, row: &[f32]) {
-    // For a few floats, a call to `memcpy` costs more than the copy.
-    if row.len() <= 4 {
-        row.iter().for_each(|&value| column.push(value))
-    } else {
-        column.extend_from_slice(row)
-    }
-}
-
 /// Ends the track's open segment at the row's present observation.
 fn close(stage: &mut Stage, policy: &Policy, row: usize, track: &mut Rollout, end: End) -> Result<()> {
     let needs_mask = end != End::Terminated && !track.open_rows().is_empty();
     let mask = if needs_mask { stage.mask(policy, row)? } else { None };
-    add_segment(stage, row, track, stage.observation(row), end, mask);
+    add_segment(stage, policy, row, track, stage.observation(row), end, mask);
     Ok(())
 }
 
 fn add_segment(
     stage: &Stage,
+    policy: &Policy,
     row: usize,
     track: &mut Rollout,
     last: &[f32],
@@ -291,6 +277,6 @@ fn add_segment(
     if !rows.is_empty() {
         let first_step = stage.tallies[env].steps - rows.len() as u64;
         track.segments.push(Segment { rows, env: stage.first + env, first_step, end, final_mask });
-        track.finals.extend_from_slice(last);
+        policy.encoder.store(last, &mut track.finals);
     }
 }

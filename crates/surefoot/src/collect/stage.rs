@@ -1,7 +1,9 @@
 //! A policy acting in a batch of environments: the steps that training, vine and evaluation share.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
-use surefoot_env::{Envs, Outcome, Status};
+use surefoot_env::{Envs, FrameStack, Outcome, Status};
 
 use crate::error::{Error, Result};
 use crate::policy::{Actor, Distribution, Policy, check_spaces};
@@ -14,6 +16,19 @@ pub(crate) struct Tally {
     pub reward: f64,
 }
 
+/// What stands between environments and a policy.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Rules {
+    /// A time limit in place of the environments' own.
+    pub max_episode_steps: Option<u64>,
+    /// Whether to obey action masks.
+    pub action_masking: bool,
+    /// The observations that the policy sees at once.
+    pub frame_stack: usize,
+    /// Whether learning gets rewards cut to [−1, 1].
+    pub clip_rewards: bool,
+}
+
 /// Environments, with one row of each buffer for every one of them that is `active`.
 pub(crate) struct Stage {
     pub envs: Box<dyn Envs>,
@@ -21,7 +36,10 @@ pub(crate) struct Stage {
     pub first: usize,
     time_limit: u64,
     masking: bool,
+    clips_rewards: bool,
     width: usize,
+    /// If frames are stacked: how, and the environments' own observations.
+    stack: Option<(FrameStack, Vec<f32>)>,
     /// One per environment, active or not.
     pub tallies: Vec<Tally>,
     pub active: Vec<usize>,
@@ -35,15 +53,18 @@ pub(crate) struct Stage {
 }
 
 impl Stage {
-    /// `time_limit` takes the place of the environments' own.
-    pub fn new(envs: Box<dyn Envs>, first: usize, time_limit: Option<u64>, masking: bool) -> Result<Self> {
+    pub fn new(envs: Box<dyn Envs>, first: usize, rules: Rules) -> Result<Self> {
         let spec = envs.spec();
         check_spaces(&spec.observation_space, &spec.action_space)?;
+        let stack =
+            (rules.frame_stack > 1).then(|| FrameStack::new(&spec.observation_space, rules.frame_stack));
         Ok(Self {
             first,
-            time_limit: time_limit.or(spec.max_episode_steps).unwrap_or(u64::MAX),
-            masking,
-            width: spec.observation_space.width(),
+            time_limit: rules.max_episode_steps.or(spec.max_episode_steps).unwrap_or(u64::MAX),
+            masking: rules.action_masking,
+            clips_rewards: rules.clip_rewards,
+            stack: stack.transpose().map_err(Error::Invalid)?.map(|stack| (stack, Vec::new())),
+            width: spec.observation_space.width() * rules.frame_stack,
             tallies: spaced(vec![Tally::default(); envs.count()]),
             active: Vec::new(),
             observations: Vec::new(),
@@ -56,13 +77,56 @@ impl Stage {
         })
     }
 
+    /// A stage like the one that `policy` trained on, with raw rewards.
+    pub fn for_policy(envs: Box<dyn Envs>, policy: &Policy, max_episode_steps: Option<u64>) -> Result<Self> {
+        check_spaces(&envs.spec().observation_space, &envs.spec().action_space)?;
+        let (frame_stack, action_masking) =
+            (policy.frames_for(envs.spec())?, policy.description.action_masking);
+        Self::new(envs, 0, Rules { max_episode_steps, action_masking, frame_stack, clip_rewards: false })
+    }
+
     /// Makes every environment active, in a new episode with a new random stream.
     pub fn start_all(&mut self, policy: &Policy, seeds: &[u64]) -> Result<()> {
         self.active = spaced(0..self.envs.count());
         resize(&mut self.observations, self.active.len() * self.width);
         self.tallies.fill(Tally::default());
-        self.envs.reset(&self.active, Some(seeds), &mut self.observations)?;
+        self.reset_rows(0..self.active.len(), Some(seeds))?;
         self.check_observations(policy)
+    }
+
+    fn reset_rows(&mut self, rows: Range<usize>, seeds: Option<&[u64]>) -> Result<()> {
+        let observations = &mut self.observations[rows.start * self.width..rows.end * self.width];
+        let Some((stack, frames)) = &mut self.stack else {
+            return Ok(self.envs.reset(&self.active[rows], seeds, observations)?);
+        };
+        resize(frames, rows.len() * stack.frame_width());
+        self.envs.reset(&self.active[rows], seeds, frames)?;
+        for (frame, observation) in
+            frames.chunks(stack.frame_width()).zip(observations.chunks_mut(self.width))
+        {
+            stack.push(None, frame, observation);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn step_envs(&mut self) -> Result<()> {
+        let Some((stack, frames)) = &mut self.stack else {
+            return Ok(self.envs.step(
+                &self.active,
+                &self.actions,
+                &mut self.observations,
+                &mut self.outcomes,
+            )?);
+        };
+        resize(frames, self.active.len() * stack.frame_width());
+        self.envs.step(&self.active, &self.actions, frames, &mut self.outcomes)?;
+        for (row, frame) in frames.chunks(stack.frame_width()).enumerate() {
+            let span = row * self.width..(row + 1) * self.width;
+            let is_new = matches!(self.outcomes[row].status, Status::Started | Status::Restarted);
+            stack.push((!is_new).then(|| &self.previous[span.clone()]), frame, &mut self.observations[span]);
+        }
+        Ok(())
     }
 
     /// Makes `env`, which must come after the active ones, active where it stands.
@@ -93,10 +157,9 @@ impl Stage {
 
     /// Starts a new episode in `row`.
     pub fn reset(&mut self, policy: &Policy, row: usize, seed: Option<u64>) -> Result<()> {
-        let (env, observation) = (self.active[row], &mut self.observations[row * self.width..][..self.width]);
-        self.tallies[env] = Tally::default();
-        self.envs.reset(&[env], seed.as_ref().map(std::slice::from_ref), observation)?;
-        match policy.encoder.find_fault(observation) {
+        self.tallies[self.active[row]] = Tally::default();
+        self.reset_rows(row..row + 1, seed.as_ref().map(std::slice::from_ref))?;
+        match policy.encoder.find_fault(self.observation(row)) {
             Some((_, fault)) => Err(self.fault(row, &format!("observation {fault}"))),
             None => Ok(()),
         }
@@ -152,19 +215,22 @@ impl Stage {
         resize(&mut self.previous, self.observations.len());
         std::mem::swap(&mut self.previous, &mut self.observations);
         resize(&mut self.outcomes, self.active.len());
-        self.envs.step(&self.active, &self.actions, &mut self.observations, &mut self.outcomes)?;
+        self.step_envs()?;
         for (row, &env) in self.active.iter().enumerate() {
             let (outcome, tally) = (&mut self.outcomes[row], &mut self.tallies[env]);
             if matches!(outcome.status, Status::Started | Status::Restarted) {
                 continue;
             }
             *tally = Tally { steps: tally.steps + 1, reward: tally.reward + outcome.reward };
-            if outcome.status == Status::Running && tally.steps >= self.time_limit {
+            if outcome.status.goes_on() && tally.steps >= self.time_limit {
                 outcome.status = Status::Truncated;
             }
             if !(outcome.reward as f32).is_finite() {
                 let fault = format!("the reward is {:?}, and must be finite in float32", outcome.reward);
                 return Err(self.fault(row, &fault));
+            }
+            if self.clips_rewards {
+                outcome.reward = outcome.reward.clamp(-1.0, 1.0);
             }
         }
         self.check_observations(policy)

@@ -178,14 +178,18 @@ impl Roots {
                 let (outcome, last) = (stage.outcomes[row], branches.len() - 1);
                 let branch = &mut branches[last];
                 branch.reward += branch.discount * outcome.reward;
-                branch.discount *= if outcome.status == Status::Terminated { 0.0 } else { self.plan.gamma };
+                branch.discount *= if matches!(outcome.status, Status::Terminated | Status::LostLife) {
+                    0.0
+                } else {
+                    self.plan.gamma
+                };
                 *steps += 1;
                 let is_over = outcome.status != Status::Running
                     || length >= self.plan.length
                     || branch.discount < NEGLIGIBLE_DISCOUNT
                     || branch.log_proposal == f32::INFINITY;
                 if is_over {
-                    finals.extend_from_slice(stage.observation(row));
+                    policy.encoder.store(stage.observation(row), finals);
                 }
                 Ok(is_over)
             })?;

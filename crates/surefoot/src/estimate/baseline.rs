@@ -18,13 +18,14 @@ pub(super) fn user_values(
     policy: &Policy,
     rollout: &Rollout,
 ) -> Result<Vec<f32>> {
-    let value = |observation| match function(observation)? as f32 {
+    let value = |observation: &[f32]| match function(observation)? as f32 {
         value if value.is_finite() => Ok(value),
         value => {
             Err(Error::Env(format!("the baseline of {observation:?} is {value}, and must be finite").into()))
         }
     };
-    rollout.observations.chunks(policy.encoder.raw_width()).map(value).collect()
+    let rows = rollout.observations.chunks(policy.encoder.stored_width());
+    rows.map(|stored| value(&policy.encoder.raw(stored))).collect()
 }
 
 /// Episode steps at which the features of time are half way to their limit.

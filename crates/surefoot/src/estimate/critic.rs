@@ -6,8 +6,11 @@ use surefoot_nn::{Model, Optimizer, Passes, Team};
 use super::running::Unit;
 use super::samples::Samples;
 use crate::error::Result;
-use crate::policy::{Architecture, Distributions, Encoder, Head, MAX_PARAMETERS, Policy};
-use crate::settings::{Settings, Target};
+use crate::policy::{
+    Architecture, Blueprint, Distributions, Encoder, Head, MAX_PARAMETERS, Policy, Role, check_passes,
+};
+use crate::settings::{CriticKind, Settings, Target};
+use crate::user_code::UserCode;
 
 /// Samples for the mean of Q over actions that cannot be listed.
 const ACTION_SAMPLES: usize = 4;
@@ -30,43 +33,65 @@ pub(crate) struct Critic {
     pub form: Form,
     /// Its own view of observations, where the policy's will not do.
     encoder: Option<Encoder>,
-    pub model: Box<dyn Model>,
-    pub optimizer: Optimizer,
+    /// Without one, the value is an output of the policy's network.
+    pub network: Option<ValueNetwork>,
     pub unit: Unit,
 }
 
+#[derive(Clone)]
+pub(crate) struct ValueNetwork {
+    pub model: Box<dyn Model>,
+    pub optimizer: Optimizer,
+}
+
 impl Critic {
-    pub fn new(settings: &Settings, policy: &Policy, rng: &mut Rng) -> Result<Self> {
+    pub fn new(settings: &Settings, policy: &Policy, code: &UserCode, rng: &mut Rng) -> Result<Self> {
+        if settings.share_features_extractor && policy.description.has_value {
+            return Ok(Self { form: Form::State, encoder: None, network: None, unit: Unit::default() });
+        }
         let (form, outputs, action_inputs) = match (settings.target, policy.family.single_choice()) {
             (Target::Q, Some(actions)) => (Form::PerAction, actions, 0),
             (Target::Q, None) => (Form::OfAction, 1, policy.family.logits + policy.family.gaussians()),
             _ => (Form::State, 1, 0),
         };
-        let shares_basis = settings.has_basis() && form != Form::OfAction;
+        let shares_basis =
+            settings.has_basis() && form != Form::OfAction && settings.critic == CriticKind::Builtin;
         let encoder =
             (!shares_basis && !policy.encoder.is_dense()).then(|| Encoder::dense(policy.observation_space()));
-        let architecture =
-            if shares_basis { policy.description.architecture.clone() } else { Architecture::mlp(settings) };
-        let head = Head { outputs, rng: Some(rng), ..Head::default() };
-        let model = architecture.model(
+        let architecture = match &policy.description.architecture {
+            _ if settings.critic == CriticKind::User => Architecture::User,
+            same if shares_basis || matches!(same, Architecture::Cnn { .. }) => same.clone(),
+            _ => Architecture::network(settings, &policy.description.images),
+        };
+        let (head, view) = (
+            Head { outputs, rng: Some(rng), ..Head::default() },
             encoder.as_ref().unwrap_or(&policy.encoder),
-            action_inputs,
-            head,
-            MAX_PARAMETERS,
-        )?;
-        Ok(Self {
-            form,
-            encoder,
-            model,
-            optimizer: Optimizer::new(settings.optimizer),
-            unit: Unit::default(),
-        })
+        );
+        let blueprint = Blueprint::new(Role::Critic, policy.observation_space(), view, action_inputs, &head);
+        let mut model = match architecture {
+            Architecture::User => blueprint.own(code.networks.as_deref())?,
+            _ => architecture.model(view, action_inputs, head, MAX_PARAMETERS)?,
+        };
+        if let Some(networks) = code.networks.as_deref().filter(|_| settings.device.is_some()) {
+            blueprint.offload(networks, &architecture, &mut model)?;
+        }
+        model.scale_pixels(view.pixel_scale());
+        let network = Some(ValueNetwork { model, optimizer: Optimizer::new(settings.optimizer) });
+        Ok(Self { form, encoder, network, unit: Unit::default() })
+    }
+
+    pub fn model(&self) -> Option<&dyn Model> {
+        self.network.as_ref().map(|network| &*network.model)
     }
 
     /// Changes the unit without changing any value (van Hasselt et al. 2016).
-    pub fn rescale(&mut self, unit: Unit) {
+    pub fn rescale(&mut self, policy: &mut Policy, unit: Unit) {
         let (factor, shift) = (self.unit.scale / unit.scale, (self.unit.origin - unit.origin) / unit.scale);
-        if factor.is_finite() && shift.is_finite() && self.model.rescale_outputs(factor, shift) {
+        let (model, first) = match &mut self.network {
+            Some(network) => (&mut network.model, 0),
+            None => (&mut policy.model, policy.family.value_column()),
+        };
+        if factor.is_finite() && shift.is_finite() && model.rescale_outputs(first, factor, shift) {
             self.unit = unit;
         }
     }
@@ -95,19 +120,28 @@ impl Critic {
         Ok(Some(inputs))
     }
 
-    /// The model's outputs in the environment's units.
-    pub fn outputs(&self, team: &mut Team, inputs: &[f32]) -> Vec<f32> {
-        let mut outputs = vec![0.0; inputs.len() / self.model.inputs() * self.model.outputs()];
-        Passes::outputs(team, &*self.model, inputs, &mut outputs);
-        outputs.iter_mut().for_each(|output| *output = self.unit.origin + self.unit.scale * *output);
-        outputs
+    /// The critic's outputs in the environment's units.
+    pub fn outputs(&self, team: &mut Team, policy: &Policy, inputs: &[f32]) -> Result<Vec<f32>> {
+        let model = self.model().unwrap_or(&*policy.model);
+        let mut outputs = vec![0.0; inputs.len() / model.inputs() * model.outputs()];
+        Passes::outputs(team, model, inputs, &mut outputs);
+        check_passes(model)?;
+        Ok(self
+            .shared_values(policy, &outputs)
+            .unwrap_or_else(|| outputs.iter().map(|&output| self.unit.value(output)).collect()))
+    }
+
+    /// The values among rows of the policy's `outputs`, if that is where they are.
+    pub fn shared_values(&self, policy: &Policy, outputs: &[f32]) -> Option<Vec<f32>> {
+        let value = |row: &[f32]| self.unit.value(row[policy.family.value_column()]);
+        self.network.is_none().then(|| outputs.chunks(policy.family.width).map(value).collect())
     }
 
     /// The inputs of a [`Form::OfAction`] critic: each row of `states` followed by its action.
     pub fn join(&self, policy: &Policy, states: &[f32], actions: &[f32]) -> Vec<f32> {
         let (elements, family) = (policy.action_space().elements(), &policy.family);
         let rows = actions.len() / family.action_width;
-        let mut inputs = Vec::with_capacity(rows * self.model.inputs());
+        let mut inputs = Vec::with_capacity(states.len() + rows * family.width);
         for (state, action) in
             states.chunks(states.len() / rows.max(1)).zip(actions.chunks(family.action_width))
         {
@@ -132,10 +166,10 @@ impl Critic {
         states: &[f32],
         distributions: &Distributions,
         rng: &mut Rng,
-    ) -> Vec<f32> {
+    ) -> Result<Vec<f32>> {
         let family = &policy.family;
-        match self.form {
-            Form::State => self.outputs(team, states),
+        Ok(match self.form {
+            Form::State => self.outputs(team, policy, states)?,
             Form::PerAction => {
                 let mean = |(row, q): (usize, &[f32])| {
                     distributions
@@ -146,7 +180,7 @@ impl Critic {
                         .map(|(p, q)| p * q)
                         .sum::<f32>()
                 };
-                self.outputs(team, states).chunks(family.logits).enumerate().map(mean).collect()
+                self.outputs(team, policy, states)?.chunks(family.logits).enumerate().map(mean).collect()
             }
             Form::OfAction => {
                 let mut values = vec![0.0; distributions.rows(family)];
@@ -155,15 +189,15 @@ impl Critic {
                     for (row, action) in actions.chunks_mut(family.action_width).enumerate() {
                         distributions.row(family, row).sample(rng, action);
                     }
-                    let sampled = self.outputs(team, &self.join(policy, states, &actions));
+                    let sampled = self.outputs(team, policy, &self.join(policy, states, &actions))?;
                     surefoot_nn::vector::add_scaled(&mut values, 1.0 / ACTION_SAMPLES as f32, &sampled);
                 }
                 values
             }
-        }
+        })
     }
 
-    /// V of raw observations. `mask` may forbid actions in the policy's outputs, which matters only for Q.
+    /// V of stored observations. `mask` may forbid actions in the policy's outputs, which matters only for Q.
     pub fn values_of(
         &self,
         team: &mut Team,
@@ -180,9 +214,10 @@ impl Critic {
         if self.form != Form::State {
             let mut outputs = vec![0.0; inputs.len() / policy.encoder.width * policy.family.width];
             Passes::outputs(team, &*policy.model, &inputs, &mut outputs);
+            check_passes(&*policy.model)?;
             mask(&mut outputs);
             distributions.set(&policy.family, &outputs);
         }
-        Ok(self.values(team, policy, own.as_ref().unwrap_or(&inputs), &distributions, rng))
+        self.values(team, policy, own.as_ref().unwrap_or(&inputs), &distributions, rng)
     }
 }

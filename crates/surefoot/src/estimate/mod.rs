@@ -9,7 +9,7 @@ mod vine;
 
 pub use baseline::BaselineFunction;
 pub(crate) use baseline::LinearBaseline;
-pub(crate) use critic::{Critic, Form};
+pub(crate) use critic::{Critic, Form, ValueNetwork};
 pub(crate) use running::{RunningTargets, Unit};
 pub(crate) use samples::{Samples, Trial};
 use surefoot_env::Rng;
@@ -75,12 +75,15 @@ impl Estimator<'_> {
     ) -> Result<(Vec<f32>, Vec<f32>)> {
         let (policy, family) = (&self.learner.policy, &self.learner.policy.family);
         samples.own_critic_inputs = critic.encode(&rollout.observations)?;
-        let state_values = critic.values(team, policy, samples.critic_inputs(), &samples.old, rng);
+        let state_values = match critic.shared_values(policy, &rollout.outputs) {
+            Some(values) => values,
+            None => critic.values(team, policy, samples.critic_inputs(), &samples.old, rng)?,
+        };
         match critic.form {
             Form::State => samples.values.clone_from(&state_values),
             Form::PerAction => {
                 samples.columns = rollout.actions.iter().map(|&action| action as u32).collect();
-                let all = critic.outputs(team, samples.critic_inputs());
+                let all = critic.outputs(team, policy, samples.critic_inputs())?;
                 samples.values = all
                     .chunks(family.logits)
                     .zip(&samples.columns)
@@ -90,7 +93,7 @@ impl Estimator<'_> {
             Form::OfAction => {
                 samples.own_critic_inputs =
                     Some(critic.join(policy, samples.critic_inputs(), &rollout.actions));
-                samples.values = critic.outputs(team, samples.critic_inputs());
+                samples.values = critic.outputs(team, policy, samples.critic_inputs())?;
             }
         }
         let mask_finals = |outputs: &mut [f32]| {

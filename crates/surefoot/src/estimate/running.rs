@@ -42,6 +42,12 @@ pub(crate) struct Unit {
     pub scale: f32,
 }
 
+impl Unit {
+    pub fn value(self, output: f32) -> f32 {
+        self.origin + self.scale * output
+    }
+}
+
 impl Default for Unit {
     fn default() -> Self {
         Self { origin: 0.0, scale: 1.0 }

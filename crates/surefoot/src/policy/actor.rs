@@ -2,7 +2,7 @@
 
 use surefoot_nn::{Tape, Workspace};
 
-use super::{Distributions, Policy};
+use super::{Distributions, Policy, check_passes};
 use crate::error::Result;
 use crate::spacing::resize;
 
@@ -20,6 +20,7 @@ const ROWS: [u32; 64] = {
 /// The buffers for running one policy. After the first call nothing is allocated.
 #[derive(Clone, Default)]
 pub(crate) struct Actor {
+    stored: Vec<f32>,
     inputs: Vec<f32>,
     tape: Tape,
     workspace: Workspace,
@@ -42,7 +43,7 @@ impl Actor {
         for (raw, outputs) in
             observations.chunks(ROWS.len() * raw_width).zip(self.outputs.chunks_mut(ROWS.len() * width))
         {
-            policy.encoder.encode(raw, &mut self.inputs)?;
+            policy.encoder.encode(policy.encoder.stored(raw, &mut self.stored), &mut self.inputs)?;
             policy.model.forward(
                 &self.inputs,
                 &ROWS[..raw.len() / raw_width],
@@ -51,6 +52,7 @@ impl Actor {
                 outputs,
             );
         }
+        check_passes(&*policy.model)?;
         mask(&mut self.outputs)?;
         self.distributions.set(&policy.family, &self.outputs);
         Ok(())

@@ -2,17 +2,21 @@
 
 use serde::{Deserialize, Serialize};
 use surefoot_env::{Element, Rng, Space};
-use surefoot_nn::{Activation, Mlp, MlpShape, Model, Scorer, SimdLevel, Table};
+use surefoot_nn::{Activation, Model, Network, NetworkShape, Scorer, SimdLevel, Table, TowerShape};
 
 use super::basis::{Fourier, Tiling};
 use super::encoder::{Coding, Encoder};
 use super::family::Family;
 use super::features::Features;
+use super::images::{self, Image};
+use super::packing::Packing;
 use crate::error::{Result, refuse};
 use crate::settings::{Choice, FeatureKind, PolicyKind, Settings};
 
 /// The most parameters in one network.
 pub(crate) const MAX_PARAMETERS: usize = 1 << 27;
+/// The most floats in one convolution's output for one image.
+const MAX_MAP: usize = 1 << 24;
 
 /// What kind of function a policy is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,15 +24,35 @@ pub(crate) const MAX_PARAMETERS: usize = 1 << 27;
 pub(crate) enum Architecture {
     Tabular,
     Linear,
-    Tiles { tilings: usize, tiles: usize },
-    Fourier { order: usize },
-    FeatureArray { count: usize },
-    FeatureFunction { count: usize },
-    Mlp { hidden: Vec<usize>, activation: String },
+    Tiles {
+        tilings: usize,
+        tiles: usize,
+    },
+    Fourier {
+        order: usize,
+    },
+    FeatureArray {
+        count: usize,
+    },
+    FeatureFunction {
+        count: usize,
+    },
+    Mlp {
+        hidden: Vec<usize>,
+        activation: String,
+    },
+    /// For each image, the channels, kernel and stride of each convolution; then the dense layers.
+    Cnn {
+        filters: Vec<Vec<[usize; 3]>>,
+        hidden: Vec<usize>,
+        activation: String,
+    },
+    /// The user's own network.
+    User,
 }
 
 impl Architecture {
-    pub fn new(settings: &Settings, features: Option<&Features>) -> Result<Self> {
+    pub fn new(settings: &Settings, images: &[Image], features: Option<&Features>) -> Result<Self> {
         Ok(match (settings.policy, settings.features, features) {
             (_, FeatureKind::User, Some(Features::Array { shape, .. })) => {
                 Self::FeatureArray { count: shape[2] }
@@ -46,12 +70,29 @@ impl Architecture {
             (_, FeatureKind::Fourier, _) => Self::Fourier { order: settings.fourier_order },
             (PolicyKind::Tabular, ..) => Self::Tabular,
             (PolicyKind::Linear, ..) => Self::Linear,
-            (PolicyKind::Mlp, ..) => Self::mlp(settings),
+            (PolicyKind::User, ..) => Self::User,
+            _ => Self::network(settings, images),
         })
     }
 
-    pub fn mlp(settings: &Settings) -> Self {
-        Self::Mlp { hidden: settings.net_arch.clone(), activation: settings.activation.name().into() }
+    /// The built-in network for observations with these `images`, if any.
+    pub fn network(settings: &Settings, images: &[Image]) -> Self {
+        let (hidden, activation) = (settings.net_arch.clone(), settings.activation.name().into());
+        let filters: Vec<_> = images.iter().map(|&image| images::filters(image, settings)).collect();
+        if filters.is_empty() {
+            Self::Mlp { hidden, activation }
+        } else {
+            Self::Cnn { filters, hidden, activation }
+        }
+    }
+
+    /// Each image's convolutions, the hidden layers and their activation.
+    pub fn layers(&self) -> (&[Vec<[usize; 3]>], &[usize], &str) {
+        match self {
+            Self::Mlp { hidden, activation } => (&[], hidden, activation),
+            Self::Cnn { filters, hidden, activation } => (filters, hidden, activation),
+            _ => (&[], &[], "tanh"),
+        }
     }
 
     /// Makes `settings` describe this architecture.
@@ -68,8 +109,13 @@ impl Architecture {
                 (settings.features, settings.fourier_order) = (FeatureKind::Fourier, *order)
             }
             Self::FeatureArray { .. } | Self::FeatureFunction { .. } => settings.features = FeatureKind::User,
-            Self::Mlp { hidden, activation } => {
-                (settings.policy, settings.net_arch) = (PolicyKind::Mlp, hidden.clone());
+            Self::User => settings.policy = PolicyKind::User,
+            Self::Mlp { .. } | Self::Cnn { .. } => {
+                let (filters, hidden, activation) = self.layers();
+                settings.policy = if filters.is_empty() { PolicyKind::Mlp } else { PolicyKind::Cnn };
+                settings.conv_layers =
+                    filters.first().into_iter().flatten().copied().map(images::filter).collect();
+                settings.net_arch = hidden.into();
                 settings.activation = Activation::from_name(activation).unwrap_or(settings.activation);
             }
         }
@@ -78,12 +124,16 @@ impl Architecture {
     pub(super) fn encoder(
         &self,
         space: &Space,
+        images: &[Image],
         family: &Family,
         features: Option<Features>,
     ) -> Result<Encoder> {
         let elements = space.elements();
         let coding = match *self {
-            Self::Linear | Self::Mlp { .. } => Coding::Dense,
+            Self::Cnn { .. } | Self::User if !images.is_empty() => {
+                Coding::Pixels(Packing::new(space, images)?.into())
+            }
+            Self::Linear | Self::Mlp { .. } | Self::Cnn { .. } | Self::User => Coding::Dense,
             Self::Tabular if elements.iter().any(|element| matches!(element, Element::Real { .. })) => {
                 refuse!("a tabular policy needs discrete observations; for a Box, try features=\"tiles\"")
             }
@@ -126,20 +176,21 @@ impl Architecture {
         head: Head,
         max_parameters: usize,
     ) -> Result<Box<dyn Model>> {
-        let (hidden, activation) = match self {
-            Self::Mlp { hidden, activation } => (&hidden[..], Activation::from_name(activation)),
-            _ => (&[][..], Some(Activation::Tanh)),
-        };
-        let (Some(activation), false) = (activation, hidden.contains(&0)) else {
+        let (filters, hidden, activation) = self.layers();
+        let images = encoder.packing().map_or(0, |packing| packing.images.len());
+        let (Some(activation), false) =
+            (Activation::from_name(activation), hidden.contains(&0) || filters.len() != images)
+        else {
             refuse!("{self:?} is not a valid network")
         };
         let inputs = encoder.table_size().unwrap_or(encoder.width.saturating_add(extra));
-        let widths: Vec<usize> = [&[inputs], hidden, &[head.outputs]].concat();
+        let (towers, features, convolved) = towers(encoder, filters, inputs)?;
+        let widths: Vec<usize> = [&[features], hidden, &[head.outputs]].concat();
         let weights = match encoder.user_features() {
             Some(features) => features.count(),
             None => widths
                 .windows(2)
-                .fold(0_usize, |sum, pair| sum.saturating_add(pair[0].saturating_mul(pair[1]))),
+                .fold(convolved, |sum, pair| sum.saturating_add(pair[0].saturating_mul(pair[1]))),
         };
         if weights > max_parameters || inputs > Space::MAX_SIZE {
             refuse!(
@@ -158,19 +209,50 @@ impl Architecture {
                 &vec![head.constant; head.constants],
             )));
         }
-        let shape = MlpShape {
+        let shape = NetworkShape {
             inputs,
+            towers,
             hidden: hidden.into(),
             activation,
             outputs: head.outputs,
             constants: head.constants,
         };
-        let mut mlp = Mlp::zeros(&shape, SimdLevel::active());
+        let mut network = Network::zeros(&shape, SimdLevel::active());
         if let Some(rng) = head.rng {
-            mlp.initialize(head.gain, head.constant, rng);
+            network.initialize(head.gain, head.constant, rng);
         }
-        Ok(Box::new(mlp))
+        Ok(Box::new(network))
     }
+}
+
+/// The convolutions on each of the encoder's images, the features that `inputs` become, and the weights so far.
+fn towers(
+    encoder: &Encoder,
+    filters: &[Vec<[usize; 3]>],
+    inputs: usize,
+) -> Result<(Vec<TowerShape>, usize, usize)> {
+    let (mut towers, mut features, mut weights) = (Vec::new(), inputs, 0_usize);
+    let Some(packing) = encoder.packing() else { return Ok((towers, features, weights)) };
+    for (index, (image, sizes)) in packing.images.iter().zip(filters).enumerate() {
+        let filters = sizes.iter().copied().map(images::filter).collect();
+        let tower = TowerShape { picture: image.picture(), is_packed: index < packing.packed, filters };
+        let Some(pictures) = tower.pictures().filter(|all| all.iter().all(|map| map.size() <= MAX_MAP))
+        else {
+            refuse!(
+                "the convolutions {sizes:?} (channels, kernel, stride) do not fit an image of {} × {}, or make over \
+                 {MAX_MAP} values of it: set conv_layers, or leave policy to its default",
+                tower.picture.height,
+                tower.picture.width
+            );
+        };
+        for (input, filter) in pictures.iter().zip(&tower.filters) {
+            let patch = input.planes * input.depth * filter.kernel * filter.kernel;
+            weights = weights.saturating_add(patch.saturating_mul(filter.channels));
+        }
+        features = features - tower.words() + pictures[pictures.len() - 1].size();
+        towers.push(tower);
+    }
+    Ok((towers, features, weights))
 }
 
 /// The outputs of a model and how they start.

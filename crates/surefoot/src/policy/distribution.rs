@@ -126,12 +126,8 @@ impl<'a> Distribution<'a> {
     /// For each Gaussian: its element, and the positions of its mean and its log σ.
     #[inline(always)]
     fn gaussians(self) -> impl Iterator<Item = (usize, usize, usize)> + 'a {
-        let (means, count) = (self.family.logits, self.family.reals.len());
-        self.family
-            .reals
-            .iter()
-            .enumerate()
-            .map(move |(index, &slot)| (slot, means + index, means + count + index))
+        let (means, spreads) = (self.family.logits, self.family.width - self.family.reals.len());
+        self.family.reals.iter().enumerate().map(move |(index, &slot)| (slot, means + index, spreads + index))
     }
 
     /// The probabilities of all choices.

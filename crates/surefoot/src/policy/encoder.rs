@@ -1,19 +1,32 @@
 //! From raw observations to a model's inputs.
+//!
+//! In between is the stored form, which rollouts hold. It differs from the raw one only if there are images.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use surefoot_env::{Element, Space};
+use surefoot_nn::pixels::PixelScale;
 
 use super::basis::{Fourier, Tiling};
+use super::bounds::is_bounded;
 use super::features::Features;
-use super::normalizer::Normalizer;
+use super::normalizer::{Moments, Normalizer};
+use super::packing::Packing;
 use crate::error::Result;
-use crate::spacing::resize;
+use crate::spacing::{push, resize};
+
+/// A pixel's deviation counts as at least this share of its range, or one that seldom changes would be huge when it does.
+const PIXEL_DEVIATION: f32 = 1.0 / 16.0;
+/// The rows of a batch of images that the running moments take in.
+const MOMENT_ROWS: usize = 64;
 
 #[derive(Clone)]
 pub(super) enum Coding {
     /// Quantities as they are, and choices one-hot.
     Dense,
+    /// The same, after the images.
+    Pixels(Arc<Packing>),
     /// Indices into a table.
     Tiles(Tiling),
     Fourier(Fourier),
@@ -37,6 +50,10 @@ impl Encoder {
         let elements: Arc<[Element]> = space.elements().into();
         let width = match &coding {
             Coding::Dense => elements.iter().map(|element| element.choices().unwrap_or(1)).sum(),
+            Coding::Pixels(packing) => {
+                packing.words
+                    + packing.floats.iter().map(|&at| elements[at].choices().unwrap_or(1)).sum::<usize>()
+            }
             Coding::Tiles(tiling) => tiling.grids,
             Coding::Fourier(fourier) => fourier.size(&elements),
             Coding::User(features, actions) => features.count().saturating_mul(*actions),
@@ -61,13 +78,78 @@ impl Encoder {
     }
 
     pub fn is_dense(&self) -> bool {
-        matches!(self.coding, Coding::Dense)
+        matches!(self.coding, Coding::Dense | Coding::Pixels(_))
     }
 
-    /// Makes every quantity look like zero.
-    pub fn blind(&mut self) {
-        let zeros = vec![0.0; self.raw_width()];
-        self.normalizer = Some(Normalizer { count: 0.0, mean: zeros.clone(), scale: zeros });
+    pub(super) fn packing(&self) -> Option<&Packing> {
+        if let Coding::Pixels(packing) = &self.coding { Some(packing) } else { None }
+    }
+
+    /// Floats in the stored form of an observation.
+    pub fn stored_width(&self) -> usize {
+        self.packing().map_or(self.raw_width(), Packing::width)
+    }
+
+    /// Appends the stored form of rows of `raw` observations to `stored`.
+    #[inline(always)]
+    pub fn store(&self, raw: &[f32], stored: &mut Vec<f32>) {
+        let Some(packing) = self.packing() else { return push(stored, raw) };
+        for raw in raw.chunks_exact(self.raw_width()) {
+            let start = stored.len();
+            stored.resize(start + packing.width(), 0.0);
+            packing.pack(raw, &mut stored[start..]);
+        }
+    }
+
+    /// The stored form of rows of `raw` observations. It is written to `buffer` if it differs.
+    #[inline]
+    pub fn stored<'a>(&self, raw: &'a [f32], buffer: &'a mut Vec<f32>) -> &'a [f32] {
+        if self.packing().is_none() {
+            return raw;
+        }
+        buffer.clear();
+        self.store(raw, buffer);
+        buffer
+    }
+
+    /// The inverse of [`Encoder::stored`].
+    pub fn raw<'a>(&self, stored: &'a [f32]) -> Cow<'a, [f32]> {
+        let Some(packing) = self.packing() else { return stored.into() };
+        let mut raw = vec![0.0; stored.len() / packing.width() * self.raw_width()];
+        let rows = stored.chunks_exact(packing.width()).zip(raw.chunks_exact_mut(self.raw_width()));
+        rows.for_each(|(row, raw)| packing.unpack(row, raw));
+        raw.into()
+    }
+
+    /// Takes `stored` observations into `moments`; of images, only a few evenly spaced ones.
+    pub fn observe(&self, stored: &[f32], moments: &mut Moments) {
+        if self.packing().is_none() {
+            return moments.add(stored);
+        }
+        let rows = stored.chunks_exact(self.stored_width());
+        let gap = rows.len().div_ceil(MOMENT_ROWS).max(1);
+        // An odd gap does not keep meeting the same moment of each environment's track.
+        moments.add(&self.raw(&rows.step_by(gap | 1).collect::<Vec<_>>().concat()));
+    }
+
+    /// The normaliser that `moments` call for.
+    pub fn normalizer_for(&self, moments: &Moments) -> Normalizer {
+        let mut normalizer = moments.normalizer();
+        for index in self.packing().iter().flat_map(|packing| &packing.spans).cloned().flatten() {
+            match self.elements[index] {
+                Element::Real { low, high, .. } if is_bounded(low, high) && low < high => {
+                    normalizer.scale[index] =
+                        moments.deviation(index).hypot(PIXEL_DEVIATION * (high - low)).recip();
+                }
+                _ => {}
+            }
+        }
+        normalizer
+    }
+
+    /// What a model has to apply to the pixels that stay packed.
+    pub fn pixel_scale(&self) -> Option<Arc<PixelScale>> {
+        Some(self.packing()?.pixel_scale(self.normalizer.as_ref()?).into())
     }
 
     pub fn user_features(&self) -> Option<&Features> {
@@ -88,13 +170,21 @@ impl Encoder {
         )
     }
 
-    /// Replaces `inputs` with the rows for `observations`, which must have no fault.
+    /// Replaces `inputs` with the rows for stored `observations`, which must have no fault.
     #[inline]
     pub fn encode(&self, observations: &[f32], inputs: &mut Vec<f32>) -> Result<()> {
-        resize(inputs, observations.len() / self.raw_width() * self.width);
-        let rows = observations.chunks_exact(self.raw_width()).zip(inputs.chunks_exact_mut(self.width));
+        resize(inputs, observations.len() / self.stored_width() * self.width);
+        let rows = observations.chunks_exact(self.stored_width()).zip(inputs.chunks_exact_mut(self.width));
         match (&self.coding, &self.normalizer) {
-            (Coding::Dense, _) if self.has_choices => rows.for_each(|(raw, row)| self.one_hot(raw, row)),
+            (Coding::Dense, _) if self.has_choices => rows.for_each(|(raw, row)| self.one_hot(0.., raw, row)),
+            (Coding::Pixels(packing), _) => rows.for_each(|(stored, row)| {
+                row[..packing.words].copy_from_slice(&stored[..packing.words]);
+                self.one_hot(
+                    packing.floats.iter().copied(),
+                    &stored[packing.words..],
+                    &mut row[packing.words..],
+                );
+            }),
             (Coding::Dense, None) => inputs.copy_from_slice(observations),
             (Coding::Dense, Some(Normalizer { mean, scale, .. })) => {
                 for (raw, row) in rows {
@@ -116,11 +206,12 @@ impl Encoder {
         Ok(())
     }
 
-    fn one_hot(&self, observation: &[f32], row: &mut [f32]) {
+    /// Codes `values`, which are the raw elements with these `indices`.
+    fn one_hot(&self, indices: impl Iterator<Item = usize>, values: &[f32], row: &mut [f32]) {
         row.fill(0.0);
         let mut at = 0;
-        for (index, (&element, &value)) in self.elements.iter().zip(observation).enumerate() {
-            if let Element::Choice(count) = element {
+        for (index, &value) in indices.zip(values) {
+            if let Element::Choice(count) = self.elements[index] {
                 row[at + value as usize] = 1.0;
                 at += count;
             } else {

@@ -1,6 +1,7 @@
 //! How a model's outputs describe an action.
 //!
-//! A model's row of outputs is the logits of every choice, then the means, then the log standard deviations.
+//! A model's row of outputs is the logits of every choice, the means, the value if the critic shares the
+//! network, and the log standard deviations.
 //! A flag is a choice of two. A forbidden action has the logit [`FORBIDDEN`], which makes its probability
 //! and every gradient exactly zero, so the mask needs no further attention anywhere.
 
@@ -60,6 +61,16 @@ impl Family {
         Self { width: logits + 2 * reals.len(), action_width: space.width(), choices, reals, logits }
     }
 
+    /// The same with room for a value.
+    pub fn with_value(self) -> Self {
+        Self { width: self.width + 1, ..self }
+    }
+
+    /// Where the value is, if there is room for one.
+    pub fn value_column(&self) -> usize {
+        self.logits + self.reals.len()
+    }
+
     #[inline(always)]
     pub fn layout(&self) -> Layout<'_> {
         Layout { choices: &self.choices, reals: &self.reals, logits: self.logits, width: self.width }
@@ -69,8 +80,8 @@ impl Family {
     #[inline(always)]
     pub fn specialize<T>(&self, work: impl FnOnce(Layout) -> T) -> T {
         match (&self.choices[..], self.reals.len()) {
-            ([], 1) => work(Layout { choices: &[], reals: &[0], logits: 0, width: 2 }),
-            ([_], 0) => work(Layout {
+            ([], 1) if self.width == 2 => work(Layout { choices: &[], reals: &[0], logits: 0, width: 2 }),
+            ([_], 0) if self.width == self.logits => work(Layout {
                 choices: &[(0, 0..self.logits)],
                 reals: &[],
                 logits: self.logits,

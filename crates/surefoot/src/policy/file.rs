@@ -11,6 +11,7 @@ use crate::archive::{self, Archive, Format};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::run::POLICY_FILE;
+use crate::user_code::UserCode;
 
 const FORMAT: Format = Format { name: "policy", version: 1 };
 
@@ -29,12 +30,12 @@ impl Policy {
 
     /// Reads a policy file, or the policy of a run folder. Nothing in it is ever run.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Self::load_with(path.as_ref(), None)
+        Self::load_with(path.as_ref(), &UserCode::default())
     }
 
-    /// Like [`Policy::load`], for a policy that may need the user's feature function.
-    pub fn load_with(path: &Path, features: Option<Features>) -> Result<Self> {
-        read(path, |bytes| Self::from_bytes(bytes, features))
+    /// Like [`Policy::load`], for a policy that may need the user's feature function or network.
+    pub fn load_with(path: &Path, code: &UserCode) -> Result<Self> {
+        read(path, |bytes| Self::from_bytes(bytes, code))
     }
 
     /// The spaces of the policy at `path`, which can be had without its feature function.
@@ -63,27 +64,25 @@ impl Policy {
     }
 
     /// The inverse of [`Policy::to_bytes`].
-    pub fn from_bytes(bytes: &[u8], mut features: Option<Features>) -> Result<Self> {
+    pub fn from_bytes(bytes: &[u8], code: &UserCode) -> Result<Self> {
+        let mut code = code.clone();
         let (archive, Header { description, normalizer_count }) =
             Archive::read(FORMAT, bytes).map_err(Error::damaged)?;
         if let Architecture::FeatureArray { count } = description.architecture {
             let values =
                 |space: &Space| space.check().ok().and_then(|()| space.elements()[0].choices()).unwrap_or(0);
             let shape = [values(&description.observation_space), values(&description.action_space), count];
-            features = Some(Features::from_array(
+            code.features = Some(Features::from_array(
                 shape,
                 archive.floats("features", &shape).map_err(Error::damaged)?,
             )?);
         }
-        let mut policy = Self::build(description, features, None, archive.capacity().min(MAX_PARAMETERS))?;
+        let mut policy = Self::build(description, &code, None, archive.capacity().min(MAX_PARAMETERS))?;
         policy.model.set_parameters(&archive.get_like("", &*policy.model).map_err(Error::damaged)?);
         if let Some(count) = normalizer_count {
             let vector = |name| archive.floats(name, &[policy.encoder.raw_width()]).map_err(Error::damaged);
-            policy.encoder.normalizer = Some(Normalizer {
-                count,
-                mean: vector("normalizer.mean")?,
-                scale: vector("normalizer.scale")?,
-            });
+            let (mean, scale) = (vector("normalizer.mean")?, vector("normalizer.scale")?);
+            policy.set_normalizer(Normalizer { count, mean, scale });
         }
         Ok(policy)
     }

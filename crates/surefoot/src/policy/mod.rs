@@ -9,7 +9,10 @@ mod encoder;
 mod family;
 mod features;
 mod file;
+pub(crate) mod images;
+pub mod networks;
 mod normalizer;
+mod packing;
 mod predictor;
 
 use std::sync::Arc;
@@ -21,14 +24,17 @@ pub(crate) use distribution::{Distribution, Distributions};
 pub(crate) use encoder::Encoder;
 pub(crate) use family::{Family, Layout, is_forbidden};
 pub use features::{FeatureFunction, Features};
-pub(crate) use normalizer::Moments;
+use images::Image;
+pub(crate) use networks::{Blueprint, Networks, Role, check_passes};
+pub(crate) use normalizer::{Moments, Normalizer};
 pub use predictor::Predictor;
 use serde::{Deserialize, Serialize};
-use surefoot_env::{EnvSpec, Rng, Space};
+use surefoot_env::{EnvSpec, FrameStack, Rng, Space};
 use surefoot_nn::Model;
 
 use crate::environment::EnvName;
 use crate::error::{Error, Result, refuse};
+use crate::user_code::UserCode;
 
 /// A small last layer makes the first policy nearly the same in every state.
 const LAST_LAYER_GAIN: f32 = 0.01;
@@ -36,9 +42,17 @@ const LAST_LAYER_GAIN: f32 = 0.01;
 /// What never changes about a policy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Description {
+    /// Of one frame.
     pub observation_space: Space,
     pub action_space: Space,
     pub architecture: Architecture,
+    /// The frames in a stack, if they are stacked.
+    pub frame_stack: Option<usize>,
+    #[serde(default)]
+    pub images: Vec<Image>,
+    /// Whether the network has an output for the value.
+    #[serde(default)]
+    pub has_value: bool,
     /// Where it was trained, with which time limit, and whether it obeyed masks there.
     pub env: Option<EnvName>,
     pub max_episode_steps: Option<u64>,
@@ -50,6 +64,7 @@ pub(crate) struct Description {
 #[derive(Clone)]
 pub struct Policy {
     pub(crate) description: Arc<Description>,
+    stack: Option<Arc<FrameStack>>,
     pub(crate) encoder: Encoder,
     pub(crate) model: Box<dyn Model>,
     pub(crate) family: Arc<Family>,
@@ -60,28 +75,65 @@ impl Policy {
     /// A policy with fresh weights if there is a `start` (a stream and the first log σ), and else with zeros.
     pub(crate) fn build(
         description: Description,
-        features: Option<Features>,
+        code: &UserCode,
         start: Option<(&mut Rng, f32)>,
         max_parameters: usize,
     ) -> Result<Self> {
-        check_spaces(&description.observation_space, &description.action_space)?;
-        let family = Family::new(&description.action_space);
-        let encoder = description.architecture.encoder(&description.observation_space, &family, features)?;
+        let Description { observation_space, action_space, architecture, images, .. } = &description;
+        check_spaces(observation_space, action_space)?;
+        let stack = description.frame_stack.map(|frames| FrameStack::new(observation_space, frames));
+        let stack = stack.transpose().map_err(Error::Invalid)?.map(Arc::new);
+        let space = stack.as_ref().map_or(observation_space, |stack| stack.space());
+        let family = Family::new(action_space);
+        let family = if description.has_value { family.with_value() } else { family };
+        let encoder = architecture.encoder(space, images, &family, code.features.clone())?;
         let head = Head {
-            outputs: family.width - family.gaussians(),
-            gain: LAST_LAYER_GAIN,
-            constants: family.gaussians(),
             constant: start.as_ref().map_or(0.0, |(_, log_std)| *log_std),
             rng: start.map(|(rng, _)| rng),
+            ..head(&family)
         };
-        let model = description.architecture.model(&encoder, 0, head, max_parameters)?;
-        let bounds = Bounds::new(&description.action_space).into();
-        Ok(Self { description: description.into(), encoder, model, family: family.into(), bounds })
+        let model = match architecture {
+            Architecture::User => {
+                Blueprint::new(Role::Policy, space, &encoder, 0, &head).own(code.networks.as_deref())?
+            }
+            _ => architecture.model(&encoder, 0, head, max_parameters)?,
+        };
+        let bounds = Bounds::new(action_space).into();
+        Ok(Self { description: description.into(), stack, encoder, model, family: family.into(), bounds })
     }
 
-    /// The space of observations.
+    /// Makes a built-in network learn in `networks`.
+    pub(crate) fn offload(&mut self, networks: &dyn Networks) -> Result<()> {
+        let blueprint =
+            Blueprint::new(Role::Policy, self.observation_space(), &self.encoder, 0, &head(&self.family));
+        blueprint.offload(networks, &self.description.architecture, &mut self.model)?;
+        self.model.scale_pixels(self.encoder.pixel_scale());
+        Ok(())
+    }
+
+    pub(crate) fn set_normalizer(&mut self, normalizer: Normalizer) {
+        self.encoder.normalizer = Some(normalizer);
+        self.model.scale_pixels(self.encoder.pixel_scale());
+    }
+
+    /// The space of the observations that it acts on. With a [`Policy::frame_stack`], each is a whole stack.
     pub fn observation_space(&self) -> &Space {
+        self.stack.as_ref().map_or(self.frame_space(), |stack| stack.space())
+    }
+
+    /// The space of the environment's own observations.
+    pub fn frame_space(&self) -> &Space {
         &self.description.observation_space
+    }
+
+    /// How the environment's observations are stacked, if they are.
+    pub fn frame_stack(&self) -> Option<&FrameStack> {
+        self.stack.as_deref()
+    }
+
+    /// The same weights, described otherwise in ways that change no shape.
+    pub(crate) fn redescribed(self, description: Description) -> Self {
+        Self { description: description.into(), ..self }
     }
 
     /// The space of actions.
@@ -120,7 +172,7 @@ impl Policy {
     /// This policy with no regard for any quantity that it observes, for use before their scale is known.
     pub(crate) fn blinded(&self) -> Self {
         let mut policy = self.clone();
-        policy.encoder.blind();
+        policy.set_normalizer(Normalizer::blind(self.encoder.raw_width()));
         policy
     }
 
@@ -131,23 +183,46 @@ impl Policy {
             && self.model.parameters() == other.model.parameters()
     }
 
-    /// Refuses environments whose values mean something else than the policy's. Bounds of observations may differ.
-    pub(crate) fn check_fit(&self, spec: &EnvSpec) -> Result<()> {
+    /// Whether observations from `other` mean what those from `own` do. Their bounds may differ.
+    fn reads_alike(&self, own: &Space, other: &Space) -> bool {
         let outline =
             |space: &Space| space.elements().iter().map(|element| element.choices()).collect::<Vec<_>>();
+        let images = |space: &Space| {
+            let leaves = space.leaves();
+            let form = |leaf: &&Space| (leaf.shape().to_vec(), images::is_bytes(leaf));
+            self.description.images.iter().map(|image| leaves.get(image.leaf).map(form)).collect::<Vec<_>>()
+        };
+        outline(own) == outline(other) && images(own) == images(other)
+    }
+
+    /// The frames to stack for the environments of `spec`, which may do their own stacking.
+    pub(crate) fn frames_for(&self, spec: &EnvSpec) -> Result<usize> {
+        let is_stacked = self.reads_alike(self.observation_space(), &spec.observation_space);
+        let frame_space = if is_stacked { self.frame_space() } else { &spec.observation_space };
+        self.check_fit(&EnvSpec { observation_space: frame_space.clone(), ..spec.clone() })?;
+        Ok(self.description.frame_stack.filter(|_| !is_stacked).unwrap_or(1))
+    }
+
+    /// Refuses environments whose values mean something else than the policy's.
+    pub(crate) fn check_fit(&self, spec: &EnvSpec) -> Result<()> {
         let misfit = |role: &str, own: &Space, other: &Space| {
             Err(Error::Invalid(format!(
                 "the policy's {role} space is {own}, but the environment's is {other}"
             )))
         };
-        if outline(self.observation_space()) != outline(&spec.observation_space) {
-            return misfit("observation", self.observation_space(), &spec.observation_space);
+        if !self.reads_alike(self.frame_space(), &spec.observation_space) {
+            return misfit("observation", self.frame_space(), &spec.observation_space);
         }
         if self.action_space().elements() != spec.action_space.elements() {
             return misfit("action", self.action_space(), &spec.action_space);
         }
         Ok(())
     }
+}
+
+fn head(family: &Family) -> Head<'static> {
+    let constants = family.gaussians();
+    Head { outputs: family.width - constants, gain: LAST_LAYER_GAIN, constants, ..Head::default() }
 }
 
 pub(crate) fn check_spaces(observations: &Space, actions: &Space) -> Result<()> {

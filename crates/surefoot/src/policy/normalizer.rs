@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// An outlier many deviations away would saturate the whole network.
-const CLIP: f32 = 10.0;
+pub(crate) const CLIP: f32 = 10.0;
 
 /// The running mean and variance of each element of the observations.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +46,10 @@ impl Moments {
         self.count = total;
     }
 
+    pub fn deviation(&self, index: usize) -> f32 {
+        (self.scatter[index] / self.count).sqrt() as f32
+    }
+
     pub fn normalizer(&self) -> Normalizer {
         let scale = |(mean, scatter): (&f64, &f64)| {
             let deviation = (scatter / self.count).sqrt();
@@ -70,6 +74,11 @@ pub(crate) struct Normalizer {
 }
 
 impl Normalizer {
+    /// One that makes every quantity look like zero.
+    pub fn blind(width: usize) -> Self {
+        Self { count: 0.0, mean: vec![0.0; width], scale: vec![0.0; width] }
+    }
+
     #[inline(always)]
     pub fn apply(value: f32, mean: f32, scale: f32) -> f32 {
         ((value - mean) * scale).clamp(-CLIP, CLIP)

@@ -9,8 +9,9 @@ use crate::collect::EnvState;
 use crate::error::{Error, Result};
 use crate::estimate::Unit;
 use crate::learner::{Learner, Ledger};
-use crate::policy::{Features, Policy};
+use crate::policy::Policy;
 use crate::settings::Settings;
+use crate::user_code::UserCode;
 
 const FORMAT: Format = Format { name: "checkpoint", version: 1 };
 const AVERAGES: [&str; 2] = ["mean", "square"];
@@ -36,7 +37,7 @@ pub(crate) fn encode(learner: &Learner, envs: &[EnvState], log_lengths: [u64; 2]
     archive.put_bytes("envs", postcard::to_stdvec(envs).map_err(Error::damaged)?);
     let mut optimizer_steps =
         [put_optimizer(&mut archive, "policy", &learner.optimizer, &*learner.policy.model), 0];
-    if let Some(critic) = &learner.critic {
+    if let Some(critic) = learner.critic.as_ref().and_then(|critic| critic.network.as_ref()) {
         archive.put_like("critic.", &*critic.model, critic.model.parameters());
         optimizer_steps[1] = put_optimizer(&mut archive, "critic", &critic.optimizer, &*critic.model);
     }
@@ -58,10 +59,10 @@ fn put_optimizer(archive: &mut Archive, owner: &str, optimizer: &Optimizer, mode
 }
 
 /// Reads a checkpoint of a run with these `settings`.
-pub(crate) fn decode(bytes: &[u8], settings: &Settings, features: Option<Features>) -> Result<Checkpoint> {
+pub(crate) fn decode(bytes: &[u8], settings: &Settings, code: &UserCode) -> Result<Checkpoint> {
     let (archive, header): (_, Header) = Archive::read(FORMAT, bytes).map_err(Error::damaged)?;
-    let policy = Policy::from_bytes(archive.bytes("policy").map_err(Error::damaged)?, features)?;
-    let mut learner = Learner::new(settings, policy, &mut random::stream(0))?;
+    let policy = Policy::from_bytes(archive.bytes("policy").map_err(Error::damaged)?, code)?;
+    let mut learner = Learner::new(settings, policy, code, &mut random::stream(0))?;
     let envs = fill(&mut learner, &archive, &header, settings)
         .map_err(|reason| Error::damaged(format!("it does not fit the run's settings: {reason}")))?;
     Ok(Checkpoint { learner, envs, log_lengths: header.log_lengths })
@@ -80,10 +81,10 @@ fn fill(
     let ledger: Ledger =
         serde_json::from_slice(archive.bytes("ledger")?).map_err(|error| error.to_string())?;
     learner.optimizer = optimizer("policy", header.optimizer_steps[0], &*learner.policy.model)?;
-    if let Some(critic) = &mut learner.critic {
+    learner.critic.iter_mut().for_each(|critic| critic.unit = header.critic_unit);
+    if let Some(critic) = learner.critic_network() {
         critic.model.set_parameters(&archive.get_like("critic.", &*critic.model)?);
         critic.optimizer = optimizer("critic", header.optimizer_steps[1], &*critic.model)?;
-        critic.unit = header.critic_unit;
     }
     if let Some(baseline) = &mut learner.linear_baseline {
         baseline.model.set_parameters(&archive.get_like("baseline.", &*baseline.model)?);

@@ -76,6 +76,32 @@ choices! {
         Linear = "linear",
         /// A multilayer perceptron
         Mlp = "mlp",
+        /// Convolutions sized for the images, and for speed on a CPU
+        Cnn = "cnn",
+        /// The three convolutions of Mnih et al. (2015), then 512 units
+        NatureCnn = "nature_cnn",
+        /// The two 16-channel convolutions of Schulman et al. (2015), then 20 units
+        TrpoCnn = "trpo_cnn",
+        /// The user's own network
+        User = "user",
+    }
+
+    /// Where the critic's network comes from.
+    CriticKind {
+        /// One of the built-in families, to suit the policy
+        Builtin = "builtin",
+        /// The user's own network
+        User = "user",
+    }
+
+    /// The order of an image's axes.
+    ImageLayout {
+        /// The axis that is clearly the shortest holds the channels
+        Auto = "auto",
+        /// [channels, height, width]
+        ChannelsFirst = "channels_first",
+        /// [height, width, channels]
+        ChannelsLast = "channels_last",
     }
 
     /// What a linear policy is linear in.

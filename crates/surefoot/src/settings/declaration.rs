@@ -4,7 +4,7 @@
 
 use std::path::PathBuf;
 
-use surefoot_nn::{Activation, OptimizerKind};
+use surefoot_nn::{Activation, Filter, OptimizerKind};
 
 use super::Setting;
 use super::choices::*;
@@ -15,8 +15,16 @@ use super::value::SettingValue;
 type Scope = (&'static str, fn(&Settings) -> bool);
 
 const ALWAYS: Scope = ("", |_| true);
-const MLP: Scope = ("an MLP", |s| {
-    s.policy == PolicyKind::Mlp || s.has_critic() && (!s.has_basis() || s.target == Target::Q)
+const MLP: Scope = ("built-in networks", |s| {
+    s.has_hidden_layers() || s.has_builtin_critic() && (!s.has_basis() || s.target == Target::Q)
+});
+const CNN: Scope = ("convolutional networks", |s| {
+    s.is_convolutional() || s.policy == PolicyKind::User && s.has_builtin_critic()
+});
+const IMAGES: Scope =
+    ("convolutional networks and your own", |s| s.is_convolutional() || s.policy == PolicyKind::User);
+const NETWORKS: Scope = ("policies other than tables and features", |s| {
+    s.policy != PolicyKind::Tabular && s.features == FeatureKind::None
 });
 const EVALUATION: Scope = ("runs with eval_freq", |s| s.eval_freq.is_some());
 const TILES: Scope = ("tile features", |s| s.features == FeatureKind::Tiles);
@@ -44,7 +52,9 @@ const SEARCH: Scope = ("the trust_region update", |s| s.update == Update::TrustR
 const CRITIC: Scope = ("runs with a critic", Settings::has_critic);
 const JOINT_CRITIC: Scope =
     ("a critic that trains with the policy", |s| s.has_critic() && !s.fits_critic_apart());
-const OWN_RATE: Scope = ("first-order updates with a critic", |s| s.is_first_order() && s.has_critic());
+const OWN_RATE: Scope = ("first-order updates with a critic of its own", |s| {
+    s.is_first_order() && s.has_critic() && !s.share_features_extractor
+});
 
 macro_rules! settings {
     ($($group:literal { $($(#[doc = $help:literal])+ $name:ident: $kind:ty = $default:expr, $range:expr, $scope:expr;)+ })+) => {
@@ -112,6 +122,13 @@ settings! {
         n_episodes: Option<usize> = None, Within(1.0, 1e7), ALWAYS;
         /// Truncate episodes after this many steps, in place of the environment's own limit
         max_episode_steps: Option<u64> = None, AtLeast(1.0), ALWAYS;
+        /// Show the policy this many of the latest observations; for Atari, by default 4
+        frame_stack: usize = 1, Within(1.0, 1024.0), ALWAYS;
+        /// Learn from rewards cut to the range -1 to 1, which is the default for Atari; scores stay raw
+        clip_rewards: bool = false, Any, ALWAYS;
+        /// Learn as if an episode ended when `info["lost_life"]` is true, which is the default for Atari;
+        /// scores stay those of whole games
+        terminal_on_life_loss: bool = false, Any, ALWAYS;
         /// Obey the environment's action masks
         action_masking: bool = true, Any, ALWAYS;
         /// Keys of a Python environment's `info` to log at the end of each episode
@@ -122,12 +139,22 @@ settings! {
         restart_crashed: bool = false, Any, ALWAYS;
     }
     "Policy" {
-        /// The family of the policy
+        /// The family of the policy; by default cnn for observations with images of bytes
         policy: PolicyKind = PolicyKind::Mlp, Any, ALWAYS;
         /// The widths of the hidden layers, for the policy and for the critic
         net_arch: Vec<usize> = vec![64, 64], Within(1.0, 65536.0), MLP;
         /// The nonlinearity of the hidden layers
         activation: Activation = Activation::Tanh, Any, MLP;
+        /// The convolutions before those layers; by default the family's own
+        conv_layers: Vec<Filter> = Vec::new(), Any, CNN;
+        /// The order of the axes of each image
+        image_layout: ImageLayout = ImageLayout::Auto, Any, IMAGES;
+        /// The critic's network; in Python, pass a torch module
+        critic: CriticKind = CriticKind::Builtin, Any, CRITIC;
+        /// Make the value one more output of the policy's network; the default for images, where the update allows it
+        share_features_extractor: bool = false, Any, CRITIC;
+        /// Let the networks learn in PyTorch on this device, such as cuda, mps or cpu; none is Surefoot's own kernels
+        device: Option<String> = None, Any, NETWORKS;
         /// What a linear policy is linear in
         features: FeatureKind = FeatureKind::None, Any, ALWAYS;
         /// Overlapping grids

@@ -23,6 +23,13 @@ impl Settings {
         }
     }
 
+    /// Sets what the other defaults are worked out from.
+    pub(super) fn suit_policy(&mut self) {
+        if self.is_convolutional() {
+            self.n_envs = 16;
+        }
+    }
+
     /// Sets what suits the parts. Whatever the user gave is applied again afterwards.
     pub(super) fn suit_parts(&mut self) {
         // Who asks for a far horizon needs targets that reach further than a young critic can see.
@@ -59,8 +66,28 @@ impl Settings {
             self.recenter_values = false;
             self.cg_damping = 1e-3;
         }
-        if self.policy != PolicyKind::Mlp {
-            self.suit_shallow_policy();
+        match self.policy {
+            PolicyKind::Mlp => {}
+            PolicyKind::Tabular | PolicyKind::Linear => self.suit_shallow_policy(),
+            PolicyKind::Cnn | PolicyKind::NatureCnn | PolicyKind::TrpoCnn => self.suit_pixels(),
+            // PyTorch has threads of its own.
+            PolicyKind::User => (self.threads, self.workers) = (1, Some(0)),
+        }
+    }
+
+    /// A step costs a hundred times more here, and a wide network moves further for the same rate.
+    fn suit_pixels(&mut self) {
+        self.net_arch = match self.policy {
+            PolicyKind::NatureCnn => vec![512],
+            PolicyKind::TrpoCnn => vec![20],
+            _ => vec![256],
+        };
+        (self.activation, self.gamma, self.ent_coef) = (Activation::Relu, self.gamma.min(0.99), 0.01);
+        (self.learning_rate, self.critic_learning_rate) = (5e-4, None);
+        (self.n_epochs, self.batch_size) = (3, 256);
+        self.n_critic_updates = self.n_critic_updates.min(2);
+        if !self.is_first_order() {
+            (self.target_kl, self.fisher_fraction) = (Some(0.01), 0.125);
         }
     }
 
@@ -96,7 +123,11 @@ impl Settings {
             * if self.has_basis() { factor } else { 1.0 };
         if self.is_first_order() {
             // The caution that a deep policy needs with a Q critic would leave a shallow one standing still.
-            self.learning_rate *= if self.target == Target::Q { 10.0 * factor } else { factor };
+            self.learning_rate *= match (self.target, self.features) {
+                (Target::Q, FeatureKind::User) => 300.0,
+                (Target::Q, _) => 10.0 * factor,
+                _ => factor,
+            };
             self.critic_learning_rate = Some(critic_rate);
         } else {
             self.learning_rate = critic_rate;

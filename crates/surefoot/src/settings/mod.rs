@@ -108,12 +108,19 @@ impl Settings {
         let mut settings = Self::plain(algorithm);
         settings.pick_parts();
         apply(&mut settings)?;
+        settings.suit_policy();
+        apply(&mut settings)?;
         settings.suit_parts();
         if overrides.contains_key("learning_rate") {
             // As in Stable-Baselines3, one rate is for both networks.
             settings.critic_learning_rate = None;
         }
         apply(&mut settings)?;
+        if !overrides.contains_key("share_features_extractor") {
+            settings.share_features_extractor = settings.is_convolutional()
+                && settings.can_share()
+                && settings.critic_learning_rate.is_none();
+        }
         settings.check()?;
         if let Some((ignored, _)) = given.iter().find(|(setting, _)| !setting.applies(&settings)) {
             let (name, algorithm) = (ignored.name, algorithm.name());

@@ -1,6 +1,8 @@
 //! What the parts imply, and which combinations make no sense.
 
-use super::{Baseline, Choice, FeatureKind, PolicyKind, SETTINGS, Sampling, Settings, Target, Update};
+use super::{
+    Baseline, Choice, CriticKind, FeatureKind, PolicyKind, SETTINGS, Sampling, Settings, Target, Update,
+};
 use crate::error::{Result, refuse};
 
 /// Iterations shorter than this are recorded, checkpointed and renormalised in rounds of this many steps.
@@ -15,6 +17,27 @@ impl Settings {
 
     pub(crate) fn has_critic(&self) -> bool {
         self.bootstraps() || self.baseline == Baseline::Value
+    }
+
+    pub(crate) fn has_builtin_critic(&self) -> bool {
+        self.has_critic() && self.critic == CriticKind::Builtin
+    }
+
+    /// Whether the policy is one of the built-in convolutional networks.
+    pub fn is_convolutional(&self) -> bool {
+        matches!(self.policy, PolicyKind::Cnn | PolicyKind::NatureCnn | PolicyKind::TrpoCnn)
+    }
+
+    pub(crate) fn has_hidden_layers(&self) -> bool {
+        self.policy == PolicyKind::Mlp || self.is_convolutional()
+    }
+
+    /// Whether one network could give both the policy and the value.
+    pub(crate) fn can_share(&self) -> bool {
+        self.has_hidden_layers()
+            && self.has_builtin_critic()
+            && !self.fits_critic_apart()
+            && self.target != Target::Q
     }
 
     /// Whether the policy is linear in fixed features of the state, which the critic then uses too.
@@ -62,9 +85,7 @@ impl Settings {
     pub fn check(&self) -> Result<()> {
         SETTINGS.iter().try_for_each(|setting| setting.assign(&mut self.clone(), &setting.value(self)))?;
         let (target, update) = (self.target.name(), self.update.name());
-        if self.net_arch.len() > MAX_LAYERS {
-            refuse!("net_arch has {} layers, and the limit is {MAX_LAYERS}", self.net_arch.len());
-        }
+        self.check_networks()?;
         if self.features != FeatureKind::None && self.policy != PolicyKind::Linear {
             refuse!("features are for policy=\"linear\", not \"{}\"", self.policy.name());
         }
@@ -101,6 +122,36 @@ impl Settings {
                      sampling, n_critic_updates=0 and a baseline other than mean or linear"
                 );
             }
+        }
+        Ok(())
+    }
+
+    fn check_networks(&self) -> Result<()> {
+        for (name, layers) in [("net_arch", self.net_arch.len()), ("conv_layers", self.conv_layers.len())] {
+            if layers > MAX_LAYERS {
+                refuse!("{name} has {layers} layers, and the limit is {MAX_LAYERS}");
+            }
+        }
+        if self.share_features_extractor && !self.can_share() {
+            refuse!(
+                "share_features_extractor needs a built-in network with hidden layers and a V critic that trains in the \
+                 same first-order steps (n_critic_updates=0): fitting it apart would move the policy outside the update's control"
+            );
+        }
+        if self.policy == PolicyKind::User
+            && (self.workers.is_some_and(|workers| workers > 0) || self.step_timeout.is_some())
+        {
+            refuse!(
+                "your own policy network acts in this process, so it cannot have workers or a step_timeout"
+            );
+        }
+        if self.frame_stack > 1 && (self.features == FeatureKind::User || self.baseline == Baseline::User) {
+            refuse!(
+                "your own features and baselines read single observations: stack the frames in the environment"
+            );
+        }
+        if self.is_convolutional() && self.baseline == Baseline::Linear {
+            refuse!("a linear baseline cannot read images: use baseline=\"value\"");
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use serde_json::Value;
+use surefoot_nn::Filter;
 
 use super::choices::Choice;
 
@@ -152,6 +153,33 @@ impl<T: Choice> SettingValue for T {
 
     fn has_type(value: &Value) -> bool {
         value.is_string()
+    }
+}
+
+impl SettingValue for Filter {
+    fn expected() -> String {
+        "CHANNELSxKERNELxSTRIDE, such as 32x8x4".into()
+    }
+
+    fn read(value: &Value) -> Option<Self> {
+        let sizes: Vec<usize> = match value.as_str() {
+            Some(text) => text.split('x').map(|size| size.parse().ok()).collect::<Option<_>>()?,
+            None => Vec::read(value)?,
+        };
+        let [channels, kernel, stride] = sizes.try_into().ok()?;
+        [channels, kernel, stride].iter().all(|size| (1..=4096).contains(size)).then_some(Self {
+            channels,
+            kernel,
+            stride,
+        })
+    }
+
+    fn write(&self) -> Value {
+        format!("{}x{}x{}", self.channels, self.kernel, self.stride).into()
+    }
+
+    fn has_type(value: &Value) -> bool {
+        value.is_string() || value.is_array()
     }
 }
 

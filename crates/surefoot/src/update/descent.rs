@@ -2,8 +2,9 @@
 
 use surefoot_nn::{Team, clip_factor, vector};
 
+use super::regression::ValueLoss;
 use super::surrogate::Surrogate;
-use super::{Context, Report, Updater, minibatches, regression};
+use super::{Context, Report, Updater, minibatches};
 use crate::error::Result;
 use crate::learner::Learner;
 use crate::policy::Policy;
@@ -81,6 +82,10 @@ impl Updater {
         let ((rate, critic_rate), vf_coef) = (learner.rates(settings), settings.vf_coef as f32);
         let Learner { policy: Policy { model, family, .. }, optimizer, critic, ledger, .. } = learner;
         let mut surrogate = Surrogate::with_bonuses(samples, family, settings, ledger.steps);
+        let joint = critic.as_mut().filter(|_| !settings.fits_critic_apart());
+        let loss = joint.as_ref().map(|critic| ValueLoss { unit: critic.unit, weight: vf_coef });
+        let network = joint.and_then(|critic| critic.network.as_mut());
+        surrogate.value_loss = loss.filter(|_| network.is_none());
         let mut scale = 1.0;
         match settings.update {
             Update::Clipped => {
@@ -92,18 +97,24 @@ impl Updater {
         }
         let (passes, critic_passes) = (&mut self.policy, &mut self.critic);
         let mut of_policy = |team: &mut Team| {
-            factor.inspect(|&factor| optimizer.step(&mut **model, passes.gradient(), factor, rate));
+            factor.inspect(|&factor| optimizer.step(team, &mut **model, passes.gradient(), factor, rate));
             let Some(rows) = rows else { return (0.0, 0.0) };
             let kl = surrogate.differentiate(team, passes, &**model, rows, scale).kl;
             (vector::dot(passes.gradient(), passes.gradient()), kl)
         };
-        let ((square, kl), critic_square) = match critic.as_mut().filter(|_| !settings.fits_critic_apart()) {
-            Some(critic) => team.join(of_policy, move |team| {
+        let ((square, kl), critic_square) = match network.zip(loss) {
+            Some((network, loss)) => team.join(of_policy, move |team| {
                 factor.inspect(|&factor| {
-                    critic.optimizer.step(&mut *critic.model, critic_passes.gradient(), factor, critic_rate)
+                    network.optimizer.step(
+                        team,
+                        &mut *network.model,
+                        critic_passes.gradient(),
+                        factor,
+                        critic_rate,
+                    )
                 });
                 rows.map_or(0.0, |rows| {
-                    regression::differentiate(team, critic_passes, critic, samples, rows, vf_coef)
+                    loss.differentiate(team, critic_passes, &*network.model, samples, rows)
                 })
             }),
             None => (of_policy(team), 0.0),

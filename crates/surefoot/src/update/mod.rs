@@ -55,6 +55,17 @@ pub(crate) struct Updater {
 impl Updater {
     /// Improves the policy and the critic.
     pub fn update(&mut self, team: &mut Team, learner: &mut Learner, context: Context) -> Result<Report> {
+        let hold = |learner: &Learner, samples: Option<&Samples>| {
+            learner.policy.model.hold(samples.map(|samples| &samples.inputs[..]));
+            learner.critic_model().inspect(|model| model.hold(samples.map(Samples::critic_inputs)));
+        };
+        hold(learner, Some(context.samples));
+        let report = self.improve(team, learner, context);
+        hold(learner, None);
+        learner.check_passes().and(report)
+    }
+
+    fn improve(&mut self, team: &mut Team, learner: &mut Learner, context: Context) -> Result<Report> {
         let Context { settings, samples, .. } = context;
         let (rate, mut rng) = (learner.rates(settings).1, random::stream(learner.ledger.rng.random()));
         let mut fit = |team: &mut Team, passes: &mut Passes, critic: &mut Option<Critic>| {
@@ -73,8 +84,10 @@ impl Updater {
         }
         let Learner { policy, critic, ledger, .. } = learner;
         // A small minibatch keeps only one thread busy, so the critic is then fitted beside the step.
-        let is_serial =
-            critic.as_ref().is_some_and(|critic| Passes::is_serial(&*critic.model, settings.batch_size));
+        let is_serial = critic
+            .as_ref()
+            .and_then(Critic::model)
+            .is_some_and(|model| Passes::is_serial(model, settings.batch_size));
         let mut step = |team: &mut Team| trust_region::step(team, &mut self.policy, policy, ledger, context);
         let mut fit = |team: &mut Team| fit(team, &mut self.critic, critic);
         let (report, fitted) = if is_serial { team.join(step, fit) } else { (step(team), fit(team)) };

@@ -6,6 +6,7 @@
 
 use surefoot_nn::{Batch, Model, Passes, Team, Tile, vector};
 
+use super::regression::ValueLoss;
 use crate::estimate::Samples;
 use crate::policy::{Distributions, Family, Layout};
 use crate::settings::{Schedule, Settings};
@@ -33,12 +34,22 @@ pub(crate) struct Surrogate<'a> {
     pub noise_bonus: f32,
     /// The weight of the KL; with `Some(0.0)` it is only measured.
     pub kl_coef: Option<f32>,
+    /// What joins the gradient, where the value is one of the model's outputs.
+    pub value_loss: Option<ValueLoss>,
 }
 
 impl<'a> Surrogate<'a> {
     /// No clipping, bonus or penalty.
     pub fn plain(samples: &'a Samples, family: &'a Family) -> Self {
-        Self { samples, family, clip_range: f32::INFINITY, ent_coef: 0.0, noise_bonus: 0.0, kl_coef: None }
+        Self {
+            samples,
+            family,
+            clip_range: f32::INFINITY,
+            ent_coef: 0.0,
+            noise_bonus: 0.0,
+            kl_coef: None,
+            value_loss: None,
+        }
     }
 
     /// With the bonuses that `settings` give after `steps`.
@@ -72,10 +83,14 @@ impl<'a> Surrogate<'a> {
         scale: f32,
     ) -> Score {
         let (batch, slope) = (Batch { inputs: &self.samples.inputs, rows }, -scale / rows.len() as f32);
-        Self::score(
-            passes.differentiate(team, model, batch, |scratch, tile| self.tile(scratch, tile, Some(slope))),
-            rows,
-        )
+        let totals = passes.differentiate(team, model, batch, |scratch, tile| {
+            let totals = self.tile(scratch, Tile { cotangent: tile.cotangent, ..tile }, Some(slope));
+            if let Some(loss) = self.value_loss {
+                loss.write_slopes(self.samples, rows.len(), self.family.value_column(), tile);
+            }
+            totals
+        });
+        Self::score(totals, rows)
     }
 
     fn score([objective, kl]: [f64; 2], rows: &[u32]) -> Score {
@@ -104,7 +119,7 @@ impl<'a> Surrogate<'a> {
         tile: Tile,
         slope: Option<f32>,
     ) -> [f64; 2] {
-        let Self { samples, family, clip_range, ent_coef, noise_bonus, kl_coef } = self;
+        let Self { samples, family, clip_range, ent_coef, noise_bonus, kl_coef, .. } = self;
         let width = layout.action_width();
         let trials_of = |row: u32| &samples.trials[row as usize * count..][..count];
         let action =

@@ -50,11 +50,11 @@ fn no_truncation_or_flipped_bit_changes_a_policy_unnoticed() {
     let folder = tempfile::tempdir().unwrap();
     let bytes = small_run(folder.path()).policy().to_bytes();
     for at in 0..bytes.len() {
-        assert_refused(Policy::from_bytes(&bytes[..at], None), "truncated or corrupted");
+        assert_refused(Policy::from_bytes(&bytes[..at], &Default::default()), "truncated or corrupted");
         let mut flipped = bytes.clone();
         flipped[at] ^= 1 << (at % 8);
         assert!(
-            Policy::from_bytes(&flipped, None).map_or(true, |policy| policy.to_bytes() == bytes),
+            Policy::from_bytes(&flipped, &Default::default()).map_or(true, |policy| policy.to_bytes() == bytes),
             "byte {at}"
         );
     }
@@ -67,7 +67,7 @@ fn a_newer_version_or_another_kind_of_file_is_named() {
     let version = br#"version\":1"#;
     let at = bytes.windows(version.len()).position(|window| window == version).unwrap();
     bytes[at + version.len() - 1] = b'9';
-    assert_refused(Policy::from_bytes(&bytes, None), "newer format version 9");
+    assert_refused(Policy::from_bytes(&bytes, &Default::default()), "newer format version 9");
     assert_refused(Policy::load(folder.path().join(CHECKPOINT_FILE)), "a checkpoint file, not a policy file");
 }
 

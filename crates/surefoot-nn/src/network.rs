@@ -1,4 +1,6 @@
-//! The multilayer perceptron. With no hidden layer it is a linear model.
+//! Dense layers, on top of convolutions if there are images. With neither it is a linear model.
+
+use std::sync::Arc;
 
 use rand::Rng;
 
@@ -6,16 +8,21 @@ use crate::activation::Activation;
 use crate::buffer::{Buffer, padded, stride};
 use crate::dense::Dense;
 use crate::init::orthogonal;
+use crate::kernel::pixels::PixelScale;
 use crate::kernel::product::Finish;
-use crate::kernel::vector::{self, copy};
-use crate::model::{Model, Tape, TensorLayout, Workspace};
+use crate::kernel::vector::copy;
+use crate::model::{Grain, Model, Tape, TensorLayout, Workspace};
+use crate::tower::TowerShape;
+use crate::trunk::Trunk;
 use surefoot_simd::SimdLevel;
 
-/// The architecture of an [`Mlp`].
+/// The architecture of a [`Network`].
 #[derive(Clone, Debug, PartialEq)]
-pub struct MlpShape {
+pub struct NetworkShape {
     /// Floats in a row of inputs.
     pub inputs: usize,
+    /// The images with which such a row starts.
+    pub towers: Vec<TowerShape>,
     /// The width of each hidden layer.
     pub hidden: Vec<usize>,
     /// The nonlinearity after each hidden layer.
@@ -26,44 +33,51 @@ pub struct MlpShape {
     pub constants: usize,
 }
 
-/// Fully connected layers, followed in each row of outputs by learned constants.
+/// A multilayer perceptron or a convolutional network, followed in each row of outputs by learned constants.
 #[derive(Clone)]
-pub struct Mlp {
+pub struct Network {
+    inputs: usize,
+    trunk: Option<Trunk>,
     layers: Vec<Dense>,
     activation: Activation,
     constants: usize,
     parameters: Buffer,
-    /// Each layer's weights as the backward pass reads them. The first layer needs none.
+    /// Each layer's weights as the backward pass reads them. A layer that reads the inputs needs none.
     transposed: Vec<Buffer>,
 }
 
-impl Mlp {
+impl Network {
     /// A network whose parameters are all zero, running on the instruction set `level`.
-    pub fn zeros(shape: &MlpShape, level: SimdLevel) -> Self {
+    pub fn zeros(shape: &NetworkShape, level: SimdLevel) -> Self {
+        let trunk = (!shape.towers.is_empty())
+            .then(|| Trunk::new(&shape.towers, shape.inputs, shape.activation, level));
+        let first = trunk.as_ref().map_or((shape.inputs, 0), |trunk| (trunk.features, trunk.parameters));
         let mut layers = Vec::<Dense>::new();
         for (index, &outputs) in shape.hidden.iter().chain([&shape.outputs]).enumerate() {
-            let (inputs, offset) =
-                layers.last().map_or((shape.inputs, 0), |last| (last.outputs, last.span().end));
+            let (inputs, offset) = layers.last().map_or(first, |last| (last.outputs, last.span().end));
             layers.push(Dense::new(inputs, outputs, index == shape.hidden.len(), offset, level));
         }
-        let mut mlp = Self {
+        let mut network = Self {
+            inputs: shape.inputs,
+            trunk,
             transposed: vec![Buffer::default(); layers.len()],
             parameters: Buffer::zeros(layers[layers.len() - 1].span().end + padded(shape.constants)),
             layers,
             activation: shape.activation,
             constants: shape.constants,
         };
-        mlp.edit(&mut |_| ());
-        mlp
+        network.edit(&mut |_| ());
+        network
     }
 
     /// Makes the weights orthogonal, with gain √2 except for `last_gain` in the last layer.
     pub fn initialize(&mut self, last_gain: f32, constants: f32, rng: &mut impl Rng) {
         let mut values = Vec::new();
-        for (index, layer) in self.layers.iter().enumerate() {
-            let gain = if index + 1 == self.layers.len() { last_gain } else { std::f32::consts::SQRT_2 };
-            values.extend(orthogonal(layer.outputs, layer.inputs, gain, rng));
-            values.resize(values.len() + layer.outputs, 0.0);
+        let weights: Vec<_> = self.tensors().into_iter().filter(|tensor| tensor.shape.len() > 1).collect();
+        for (index, TensorLayout { shape, .. }) in weights.iter().enumerate() {
+            let gain = if index + 1 == weights.len() { last_gain } else { std::f32::consts::SQRT_2 };
+            values.extend(orthogonal(shape[0], shape[1..].iter().product(), gain, rng));
+            values.resize(values.len() + shape[0], 0.0);
         }
         values.resize(values.len() + self.constants, constants);
         self.set_parameters(&self.import(&values));
@@ -90,9 +104,9 @@ impl Mlp {
     }
 }
 
-impl Model for Mlp {
+impl Model for Network {
     fn inputs(&self) -> usize {
-        self.layers[0].inputs
+        self.inputs
     }
 
     fn outputs(&self) -> usize {
@@ -105,7 +119,10 @@ impl Model for Mlp {
 
     fn edit(&mut self, change: &mut dyn FnMut(&mut [f32])) {
         change(&mut self.parameters);
-        for (layer, transposed) in self.layers.iter().zip(&mut self.transposed).skip(1) {
+        self.trunk.iter_mut().for_each(|trunk| trunk.transpose_weights(&self.parameters));
+        for (layer, transposed) in
+            self.layers.iter().zip(&mut self.transposed).skip(self.trunk.is_none().into())
+        {
             layer.transpose_weights(&self.parameters, transposed);
         }
     }
@@ -116,7 +133,20 @@ impl Model for Mlp {
             .iter()
             .enumerate()
             .flat_map(|(index, layer)| layer.tensors(&format!("layers.{index}")));
-        layers.chain(TensorLayout::constants(self.constants, self.last().span().end)).collect()
+        let constants = TensorLayout::constants(self.constants, self.last().span().end);
+        self.trunk.iter().flat_map(Trunk::tensors).chain(layers).chain(constants).collect()
+    }
+
+    fn grain(&self) -> Grain {
+        match self.trunk {
+            // The weights are far larger than the caches, so each visit to them has to serve many rows.
+            Some(_) => Grain { tile_rows: 128, shard_rows: 128, pair_rows: 16 },
+            None => Grain::of_light_rows(self.parameters.len()),
+        }
+    }
+
+    fn scale_pixels(&mut self, scale: Option<Arc<PixelScale>>) {
+        self.trunk.iter_mut().for_each(|trunk| trunk.pixels.clone_from(&scale));
     }
 
     fn forward(
@@ -128,21 +158,27 @@ impl Model for Mlp {
         outputs: &mut [f32],
     ) {
         let count = rows.len();
-        tape.start(self.layers.len(), inputs, rows, self.inputs(), stride(self.inputs()));
+        match &self.trunk {
+            Some(trunk) => {
+                tape.prepare(self.layers.len(), count);
+                trunk.forward(&self.parameters, inputs, rows, tape, &mut workspace.image[0]);
+            }
+            None => tape.start(self.layers.len(), inputs, rows, self.inputs, stride(self.inputs)),
+        }
         let hidden = self.layers.len() - 1;
         for (index, layer) in self.layers[..hidden].iter().enumerate() {
             let (before, after) = tape.inputs.split_at_mut(index + 1);
             let z = after[0].grow(count * stride(layer.outputs));
             layer.affine(&self.parameters, count, &before[index], Finish::Activate(self.activation), z);
         }
-        let z = workspace.0[0].grow(count * stride(self.last().outputs));
+        let z = workspace.dense[0].grow(count * stride(self.last().outputs));
         self.last().affine(&self.parameters, count, &tape.inputs[hidden], Finish::Store, z);
         self.pack_outputs(z, &self.parameters, outputs);
     }
 
     fn backward(&self, tape: &Tape, workspace: &mut Workspace, cotangent: &[f32], gradient: &mut [f32]) {
         let (rows, last) = (tape.rows, self.last());
-        let [dz, dx] = &mut workspace.0;
+        let [dz, dx] = &mut workspace.dense;
         let (mut dz, mut dx) = (dz, dx);
         let (z_stride, width) = (stride(last.outputs), self.outputs());
         let padded_rows = dz.grow(rows * z_stride);
@@ -159,8 +195,8 @@ impl Model for Mlp {
         for (index, layer) in self.layers.iter().enumerate().rev() {
             let x = &tape.inputs[index];
             layer.add_gradient(rows, x, dz, gradient);
-            if index > 0 {
-                let finish = Finish::Chain(self.activation, x);
+            if index > 0 || self.trunk.is_some() {
+                let finish = if index > 0 { Finish::Chain(self.activation, x) } else { Finish::Store };
                 layer.pull_back(
                     &self.transposed[index],
                     rows,
@@ -171,19 +207,26 @@ impl Model for Mlp {
                 std::mem::swap(&mut dz, &mut dx);
             }
         }
+        if let Some(trunk) = &self.trunk {
+            trunk.backward(&self.parameters, tape, &mut workspace.image, dz, gradient);
+        }
     }
 
     fn tangent(&self, tape: &Tape, workspace: &mut Workspace, direction: &[f32], outputs: &mut [f32]) {
         let rows = tape.rows;
-        let [dx, dz] = &mut workspace.0;
+        let [dx, dz] = &mut workspace.dense;
         let (mut dx, mut dz) = (dx, dz);
+        if let Some(trunk) = &self.trunk {
+            let features = dx.grow(rows * stride(trunk.features));
+            trunk.tangent(&self.parameters, tape, &mut workspace.image, direction, features);
+        }
         for (index, layer) in self.layers.iter().enumerate() {
             // dz = x·dW + db + dx·W, and the network's input has no dx.
             let x = &tape.inputs[index];
             let finish =
                 tape.inputs.get(index + 1).map_or(Finish::Store, |y| Finish::Chain(self.activation, y));
             let z = dz.grow(rows * stride(layer.outputs));
-            if index == 0 {
+            if index == 0 && self.trunk.is_none() {
                 layer.affine(direction, rows, x, finish, z);
             } else {
                 layer.affine(direction, rows, x, Finish::Store, z);
@@ -194,12 +237,12 @@ impl Model for Mlp {
         self.pack_outputs(dx, direction, outputs);
     }
 
-    fn rescale_outputs(&mut self, factor: f32, shift: f32) -> bool {
-        let last = self.last().clone();
-        self.edit(&mut |parameters| {
-            vector::scale(&mut parameters[last.span()], factor);
-            parameters[last.bias.start..][..last.outputs].iter_mut().for_each(|bias| *bias += shift);
-        });
+    fn rescale_outputs(&mut self, first: usize, factor: f32, shift: f32) -> bool {
+        let last = self.layers.len() - 1;
+        self.layers[last].rescale(&mut self.parameters, first, factor, shift);
+        if last > 0 || self.trunk.is_some() {
+            self.layers[last].transpose_weights(&self.parameters, &mut self.transposed[last]);
+        }
         true
     }
 

@@ -1,0 +1,130 @@
+//! PyTorch as the library's [`Networks`]. `_torch` has the passes themselves.
+
+use std::sync::Arc;
+
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pythonize::pythonize;
+use surefoot::Result;
+use surefoot::networks::{Blueprint, Layers, Networks, OwnNetwork};
+use surefoot::nn::pixels::PixelScale;
+use surefoot::nn::{Engine, Failure, Handle, TensorLayout, vector};
+
+use crate::errors::{from_python, in_python};
+
+/// A `_modules.Modules`.
+pub struct PythonNetworks(pub Py<PyAny>);
+
+/// An engine, the names and shapes of its tensors, and their values.
+type Wrapped<'py> = (Py<PyAny>, Vec<(String, Vec<usize>)>, PyReadonlyArray1<'py, f32>);
+
+impl Networks for PythonNetworks {
+    fn on(&self, device: &str) -> Result<Arc<dyn Networks>> {
+        Ok(Arc::new(Self(
+            Python::attach(|py| self.0.call_method1(py, "on", (device,))).map_err(from_python)?,
+        )))
+    }
+
+    fn own(&self, blueprint: &Blueprint) -> Result<Option<OwnNetwork>> {
+        Python::attach(|py| {
+            let wrapped: Option<Wrapped> =
+                self.0.bind(py).call_method1("own", (pythonize(py, blueprint)?,))?.extract()?;
+            Ok(wrapped.map(|(engine, tensors, values)| OwnNetwork {
+                engine: Arc::new(PythonEngine(engine)),
+                tensors,
+                values: values.as_array().to_vec(),
+            }))
+        })
+        .map_err(from_python)
+    }
+
+    fn mirror(
+        &self,
+        blueprint: &Blueprint,
+        layers: Layers,
+        tensors: &[TensorLayout],
+    ) -> Result<Arc<dyn Engine>> {
+        let tensors: Vec<_> = tensors.iter().map(|t| (&t.name, &t.shape, &t.strides, t.offset)).collect();
+        let engine = Python::attach(|py| {
+            self.0.call_method1(py, "mirror", (pythonize(py, blueprint)?, pythonize(py, &layers)?, tensors))
+        });
+        Ok(Arc::new(PythonEngine(engine.map_err(from_python)?)))
+    }
+}
+
+/// A `_torch.engine.Engine`.
+struct PythonEngine(Py<PyAny>);
+
+fn object(handle: &Handle) -> &Py<PyAny> {
+    handle.downcast_ref().expect("an engine only gets its own handles")
+}
+
+/// Passes the floats of `array` to `read`, if there are `len` of them.
+fn with_floats(array: &Bound<PyAny>, len: usize, read: impl FnOnce(&[f32])) -> PyResult<()> {
+    let array: PyReadonlyArray1<f32> = array.extract()?;
+    match array.as_slice()? {
+        values if values.len() == len => {
+            read(values);
+            Ok(())
+        }
+        values => {
+            Err(PyValueError::new_err(format!("the network gave {} values in place of {len}", values.len())))
+        }
+    }
+}
+
+impl Engine for PythonEngine {
+    fn load(&self, parameters: &[f32], pixels: Option<&PixelScale>) -> Result<Handle, Failure> {
+        in_python(|py| {
+            let array = |values: &[f32]| PyArray1::from_slice(py, values);
+            let pixels = pixels.map(|pixels| (array(&pixels.mean), array(&pixels.scale), pixels.clip));
+            Ok(Arc::new(self.0.call_method1(py, "load", (array(parameters), pixels))?) as Handle)
+        })
+    }
+
+    fn upload(&self, inputs: &[f32]) -> Result<Handle, Failure> {
+        in_python(|py| {
+            Ok(Arc::new(self.0.call_method1(py, "upload", (PyArray1::from_slice(py, inputs),))?) as Handle)
+        })
+    }
+
+    fn forward(
+        &self,
+        weights: &Handle,
+        inputs: &Handle,
+        rows: &[u32],
+        outputs: &mut [f32],
+    ) -> Result<Handle, Failure> {
+        in_python(|py| {
+            let rows = PyArray1::from_iter(py, rows.iter().map(|&row| i64::from(row)));
+            let (values, pass): (Bound<PyAny>, Py<PyAny>) = self
+                .0
+                .bind(py)
+                .call_method1("forward", (object(weights), object(inputs), rows))?
+                .extract()?;
+            with_floats(&values, outputs.len(), |values| outputs.copy_from_slice(values))?;
+            Ok(Arc::new(pass) as Handle)
+        })
+    }
+
+    fn backward(&self, pass: &Handle, cotangent: &[f32], gradient: &mut [f32]) -> Result<(), Failure> {
+        in_python(|py| {
+            let values = self
+                .0
+                .bind(py)
+                .call_method1("backward", (object(pass), PyArray1::from_slice(py, cotangent)))?;
+            with_floats(&values, gradient.len(), |values| vector::add_scaled(gradient, 1.0, values))
+        })
+    }
+
+    fn tangent(&self, pass: &Handle, direction: &[f32], outputs: &mut [f32]) -> Result<(), Failure> {
+        in_python(|py| {
+            let values = self
+                .0
+                .bind(py)
+                .call_method1("tangent", (object(pass), PyArray1::from_slice(py, direction)))?;
+            with_floats(&values, outputs.len(), |values| outputs.copy_from_slice(values))
+        })
+    }
+}

@@ -1,0 +1,132 @@
+//! Networks that another framework runs: the user's own, and the built-in ones on another device.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use surefoot_env::Space;
+use surefoot_nn::{Engine, Model, Offloaded, TensorLayout};
+
+pub use super::packing::Slot;
+use super::packing::slots;
+use super::{Architecture, Encoder, Head};
+use crate::error::{Result, refuse};
+
+/// Which of an agent's networks is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum Role {
+    Policy,
+    Critic,
+}
+
+/// What a network has to read and to give.
+#[derive(Clone, Debug, Serialize)]
+pub struct Blueprint {
+    /// Whose it is.
+    pub role: Role,
+    /// The observations.
+    pub space: Space,
+    /// Where each leaf of that space is in a row of inputs: normalised unless packed, and one-hot if discrete.
+    pub slots: Vec<Slot>,
+    /// Floats in a row of inputs. Any after the slots are an action.
+    pub inputs: usize,
+    /// The outputs that it computes.
+    pub outputs: usize,
+    /// The first values of the learned constants that follow them.
+    pub constants: Vec<f32>,
+}
+
+/// The layers of a built-in network.
+#[derive(Clone, Debug, Serialize)]
+pub struct Layers<'a> {
+    /// For each image, in the order of the inputs: the channels, kernel and stride of each convolution.
+    pub filters: &'a [Vec<[usize; 3]>],
+    /// The nonlinearity's name.
+    pub activation: &'a str,
+    /// The length of the flat parameters.
+    pub parameters: usize,
+}
+
+/// A network of the user's.
+pub struct OwnNetwork {
+    /// What runs it.
+    pub engine: Arc<dyn Engine>,
+    /// The name and shape of each tensor.
+    pub tensors: Vec<(String, Vec<usize>)>,
+    /// Their first values, one after another.
+    pub values: Vec<f32>,
+}
+
+/// A framework that can run networks. The Python package implements it with PyTorch.
+pub trait Networks: Send + Sync {
+    /// The same on `device`, if there is such a thing.
+    fn on(&self, device: &str) -> Result<Arc<dyn Networks>>;
+
+    /// The user's network for the blueprint's role, if they have passed one.
+    fn own(&self, blueprint: &Blueprint) -> Result<Option<OwnNetwork>>;
+
+    /// An engine for a built-in network, whose `tensors` lie in the flat parameters as described.
+    fn mirror(
+        &self,
+        blueprint: &Blueprint,
+        layers: Layers,
+        tensors: &[TensorLayout],
+    ) -> Result<Arc<dyn Engine>>;
+}
+
+impl Blueprint {
+    pub(crate) fn new(role: Role, space: &Space, encoder: &Encoder, extra: usize, head: &Head) -> Self {
+        Self {
+            role,
+            space: space.clone(),
+            slots: slots(space, encoder.packing().map_or(&[], |packing| &packing.images)),
+            inputs: encoder.width + extra,
+            outputs: head.outputs,
+            constants: vec![head.constant; head.constants],
+        }
+    }
+
+    /// The user's network as a model.
+    pub(crate) fn own(&self, networks: Option<&dyn Networks>) -> Result<Box<dyn Model>> {
+        let Some(OwnNetwork { engine, tensors, values }) =
+            networks.map(|n| n.own(self)).transpose()?.flatten()
+        else {
+            let role = if self.role == Role::Policy { "policy" } else { "critic" };
+            refuse!(
+                "the {role} is your own torch module, whose code files never hold: in Python, pass it again as `{role}`"
+            );
+        };
+        let mut end = 0;
+        let place = |(name, shape): (String, Vec<usize>)| {
+            let strides = (0..shape.len()).map(|axis| shape[axis + 1..].iter().product()).collect();
+            let tensor = TensorLayout { name, shape, offset: end, strides };
+            end += tensor.size();
+            tensor
+        };
+        let widths = (self.inputs, self.outputs + self.constants.len());
+        Ok(Box::new(Offloaded::foreign(engine, widths, tensors.into_iter().map(place).collect(), &values)))
+    }
+
+    /// Makes a built-in `model` learn in `networks`.
+    pub(crate) fn offload(
+        &self,
+        networks: &dyn Networks,
+        architecture: &Architecture,
+        model: &mut Box<dyn Model>,
+    ) -> Result<()> {
+        if *architecture != Architecture::User {
+            let (filters, _, activation) = architecture.layers();
+            let layers = Layers { filters, activation, parameters: model.parameters().len() };
+            *model =
+                Box::new(Offloaded::mirror(networks.mirror(self, layers, &model.tensors())?, model.clone()));
+        }
+        Ok(())
+    }
+}
+
+/// Fails if a pass of `model` has.
+#[inline]
+pub(crate) fn check_passes(model: &dyn Model) -> Result<()> {
+    model.take_failure().map_or(Ok(()), |failure| Err(failure.into()))
+}

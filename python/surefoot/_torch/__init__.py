@@ -1,0 +1,1 @@
+"""Networks in PyTorch. The updates stay in Rust, which asks only for the three passes."""

@@ -1,0 +1,120 @@
+"""The three passes of a function of named tensors, by `torch.func`."""
+
+import threading
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Floats = NDArray[np.float32]
+Tensors = dict[str, Tensor]
+#: A tensor's name, shape, strides and offset in the flat parameters.
+Layout = tuple[str, Sequence[int], Sequence[int], int]
+#: The mean, the scale and the clip of packed pixels.
+Pixels = tuple[Tensor, Tensor, float] | None
+
+# A module's parameters are swapped during a call, and forward mode has one level for all threads.
+_TURN = threading.RLock()
+
+
+def check_device(device: str) -> str:
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ValueError(f"the device {device!r} cannot be used: {str(error).splitlines()[0]}") from None
+    return device
+
+
+def image(rows: Tensor, slot: dict[str, Any], pixels: Pixels) -> Tensor:
+    """The image in `slot` of `rows`, as floats of shape [batch, channels, height, width]."""
+    (planes, height, width, depth), start = slot["picture"], slot["span"]["start"]
+    values = rows[:, start : slot["span"]["end"]]
+    if slot["is_packed"]:
+        size = planes * height * width * depth
+        values, own = values.contiguous().view(torch.uint8)[:, :size].float(), slice(4 * start, 4 * start + size)
+        values = values / 255 if pixels is None else ((values - pixels[0][own]) * pixels[1][own]).clamp(-pixels[2], pixels[2])
+    return values.reshape(-1, planes, height, width, depth).movedim(4, 2).flatten(1, 2)
+
+
+@dataclass(frozen=True)
+class Weights:
+    tensors: Tensors
+    pixels: Pixels
+
+
+@dataclass(frozen=True)
+class Pass:
+    function: Callable[[Tensors], Tensor]
+    learned: Tensors
+    pull_back: Callable[[Tensor], tuple[Tensors]]
+    shape: torch.Size
+
+
+class Engine:
+    """Runs `network(tensors, read(rows, pixels))`. Tensors that are `frozen` get no gradient."""
+
+    def __init__(
+        self,
+        read: Callable[[Tensor, Pixels], Any],
+        network: Callable[[Tensors, Any], Tensor],
+        layouts: Sequence[Layout],
+        sizes: tuple[int, int],
+        device: str | torch.device,
+        frozen: Container[str] = (),
+    ) -> None:
+        self._read, self._network, self._layouts, self._device = read, network, layouts, device
+        (self._inputs, self._parameters), self._frozen = sizes, frozen
+
+    def _tensor(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+    def _views(self, flat: Tensor) -> Tensors:
+        return {name: flat.as_strided(shape, strides, offset) for name, shape, strides, offset in self._layouts}
+
+    def _unflatten(self, flat: Floats) -> Tensors:
+        return {name: view.clone(memory_format=torch.contiguous_format) for name, view in self._views(self._tensor(flat)).items()}
+
+    def load(self, parameters: Floats, pixels: tuple[Floats, Floats, float] | None) -> Weights:
+        scaling = None if pixels is None else (self._tensor(pixels[0]), self._tensor(pixels[1]), pixels[2])
+        return Weights(self._unflatten(parameters), scaling)
+
+    def upload(self, inputs: Floats) -> Tensor:
+        # As integers, since packed pixels can look like NaNs, whose bits a device need not keep.
+        return self._tensor(inputs.view(np.int32).reshape(-1, self._inputs))
+
+    def forward(self, weights: Weights, inputs: Tensor, rows: NDArray[np.int64]) -> tuple[Floats, Pass]:
+        observations = self._read(inputs[self._tensor(rows)].view(torch.float32), weights.pixels)
+        learned = {name: tensor for name, tensor in weights.tensors.items() if name not in self._frozen}
+
+        def function(tensors: Tensors) -> Tensor:
+            every = weights.tensors | tensors
+            outputs = self._network(every, observations)
+            if (constants := every.get("constants")) is None:
+                return outputs
+            return torch.cat([outputs, constants.expand(len(outputs), -1)], 1)
+
+        with _TURN:
+            outputs, pull_back, *_ = torch.func.vjp(function, learned)
+        return _flat(outputs), Pass(function, learned, pull_back, outputs.shape)
+
+    def backward(self, done: Pass, cotangent: Floats) -> Floats:
+        with _TURN:
+            (gradients,) = done.pull_back(self._tensor(cotangent).view(done.shape))
+        flat = torch.zeros(self._parameters, dtype=torch.float32, device=self._device)
+        views = self._views(flat)
+        for name, gradient in gradients.items():
+            views[name].copy_(gradient)
+        return _flat(flat)
+
+    def tangent(self, done: Pass, direction: Floats) -> Floats:
+        changes = self._unflatten(direction)
+        with _TURN:
+            return _flat(torch.func.jvp(done.function, (done.learned,), ({name: changes[name] for name in done.learned},))[1])
+
+
+def _flat(tensor: Tensor) -> Floats:
+    return tensor.detach().contiguous().cpu().numpy().ravel()
