@@ -15,9 +15,9 @@ ROBOTS = ["Hopper", "Walker2d", "HalfCheetah", "Swimmer"]
 VARIANTS = {"TRPO, vine": ("TRPO", {"sampling": "vine"}), "KL penalty": ("PPO", {"update": "kl_penalty"})}
 #: A budget for each robot that ends within a minute on two cores.
 LONG_RUNS = {
-    "Hopper": ("TRPO", 4e6),
-    "Walker2d": ("TRPO", 6e6),
-    "HalfCheetah": ("TRPO", 10e6),
+    "Hopper": ("TRPO", 3e6),
+    "Walker2d": ("PPO", 4e6),
+    "HalfCheetah": ("TRPO", 3e6),
     "Swimmer": ("TRPO", 3e6),
 }
 
@@ -93,7 +93,7 @@ def long(pool):
 
 def mujoco(pool):
     table("Trained in real MuJoCo", "Algorithm", "Steps", "Return of each seed")
-    for env, method, steps, count in [("Ant-v5", "TRPO", 1e6, 3), ("Hopper-v5", "TRPO, vine", 2e6, 1)]:
+    for env, method, steps, count in [("Ant-v5", "TRPO", 1e6, 3), ("Hopper-v5", "TRPO, vine", 1.5e6, 1)]:
         returns, _ = scores(pool, method, env, steps, seeds=SEEDS[:count])
         row(env, method, f"{steps / 1e6:g}M", ", ".join(f"{value:.0f}" for value in returns))
 

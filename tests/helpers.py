@@ -1,6 +1,9 @@
 """Environments with known answers, shared by the tests."""
 
+import json
 import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -112,3 +115,11 @@ def wait_for(condition, seconds=30):
 
 def untimed(history):
     return [{key: value for key, value in record.items() if "seconds" not in key} for record in history]
+
+
+def command(*words, code=0):
+    """What `surefoot WORDS --json` prints."""
+    line = [sys.executable, "-m", "surefoot", *map(str, words), "--json"]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert done.returncode == code, done.stderr
+    return json.loads(done.stdout)

@@ -1,14 +1,11 @@
 """Real ALE."""
 
-import json
-import subprocess
-import sys
-
 import ale_py
 import gymnasium as gym
 import numpy as np
 import pytest
 import surefoot as sf
+from helpers import command
 
 gym.register_envs(ale_py)
 SMALL = {"n_envs": 2, "workers": 0, "policy": "trpo_cnn"}
@@ -66,18 +63,24 @@ def test_vine_branches_from_the_emulator():
     assert agent.learn(1).history[0]["steps"] > 64 + 8 * 4
 
 
-def command(*words):
-    done = subprocess.run([sys.executable, "-m", "surefoot", *words, "--json"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "Stella" not in done.stderr
-    return json.loads(done.stdout)
-
-
 def test_the_command_resumes_exactly_and_evaluates_without_flags():
-    flags = "train ppo ALE/Pong-v5 --n-envs 2 --n-steps 32 --schedule-steps 128 --env-kwargs screen_size=48".split()
+    flags = [
+        "train",
+        "ppo",
+        "ALE/Pong-v5",
+        "--n-envs",
+        "2",
+        "--n-steps",
+        "32",
+        "--schedule-steps",
+        "128",
+        "--env-kwargs",
+        "screen_size=48",
+    ]
     command(*flags, "--steps", "128", "--out", "whole", "--workers", "0")
     command(*flags, "--steps", "64", "--out", "parts", "--workers", "2")
     command("resume", "parts", "--steps", "128")
     np.testing.assert_array_equal(sf.load("parts").parameters(), sf.load("whole").parameters())
     assert sf.load("parts").observation_space.shape == (4, 48, 48)
     assert -21 <= command("eval", "parts", "--episodes", "1")["mean"] <= -19
+    assert command("play", "parts", "--video", "pong.gif", "--max-episode-steps", "20")["frames"] == 20

@@ -101,7 +101,10 @@ def test_the_saved_tensors_mean_what_they_do_in_torch(shape, layers):
     agent = sf.TRPO(lambda: Spot(shape), conv_layers=layers, net_arch=[9], normalize_observations=False)
     agent.set_parameters(np.random.default_rng(0).normal(0, 0.2, agent.parameters().shape))
     agent.save("policy.safetensors")
-    weights, images = load_file("policy.safetensors"), np.random.default_rng(1).integers(256, size=(5, *shape), dtype="u1")
+    weights, images = (
+        load_file("policy.safetensors"),
+        np.random.default_rng(1).integers(256, size=(5, *shape), dtype="u1"),
+    )
     x = torch.tensor(images / 255, dtype=torch.float32)
     x = x if shape[0] == 3 else x.movedim(3, 1)
     for index, (_, _, stride) in enumerate(layers):

@@ -44,7 +44,8 @@ UPDATES = [(sf.PPO, {"optimizer": "sgd", "learning_rate": 0.1, "n_epochs": 2}), 
 )
 def test_a_device_takes_the_native_step_and_saves_an_ordinary_policy(algorithm, settings, env, network):
     native, placed = (
-        algorithm(env, n_envs=2, n_steps=64, workers=0, device=device, **settings, **network) for device in (None, "cpu")
+        algorithm(env, n_envs=2, n_steps=64, workers=0, device=device, **settings, **network)
+        for device in (None, "cpu")
     )
     assert_same_step(first_step(native), first_step(placed))
     observations, _ = native.collect().observations, placed.collect()
@@ -76,7 +77,9 @@ class Odd(nn.Module):
         return self.rest(self.frozen(x @ self.mixer))
 
 
-@pytest.mark.parametrize(("algorithm", "settings"), [(sf.PPO, {"learning_rate": 0.01}), (sf.TRPO, {"learning_rate": 0.01})])
+@pytest.mark.parametrize(
+    ("algorithm", "settings"), [(sf.PPO, {"learning_rate": 0.01}), (sf.TRPO, {"learning_rate": 0.01})]
+)
 def test_own_modules_learn_save_and_resume(algorithm, settings):
     torch.manual_seed(0)
     policy, critic = Odd(3), Odd(1)

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import secrets
 import sys
 import warnings
 import weakref
@@ -15,13 +14,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from surefoot import _native
-from surefoot._arguments import plain, whole
+from surefoot._arguments import whole
 from surefoot._group import Env
-from surefoot._modules import Modules, is_module
+from surefoot._modules import Modules
 from surefoot._policy import Acting, Policy
+from surefoot._report import Report
 from surefoot._signals import stop_on_sigterm
 from surefoot._sources import EnvLike, Source, open_source
-from surefoot._user_code import BaselineLike, FeaturesLike, bind
+from surefoot._user_code import BaselineLike, FeaturesLike, bind, split
 
 Record = dict[str, Any]
 
@@ -75,17 +75,9 @@ class Agent(Acting):
         **settings: Any,
     ) -> None:
         source = open_source(env, env_kwargs)
-        if "seed" in settings and settings["seed"] is None:
-            settings["seed"] = secrets.randbits(31)
-        own_features = None if isinstance(features, str) else features
-        own_baseline = baseline if callable(baseline) else None
-        settings["features"] = features if own_features is None else "user"
-        settings["baseline"] = baseline if own_baseline is None else "user"
-        own = {role: settings[role] for role in ("policy", "critic") if is_module(settings.get(role))}
-        modules = Modules(**own)
-        values = {name: plain(name, value) for name, value in (settings | dict.fromkeys(own, "user")).items()}
+        values, own = split(settings | {"features": features, "baseline": baseline})
         with contextlib.closing(source):
-            code = bind(own_features, own_baseline, modules, source.spec)
+            code, modules = bind(source.spec, **own)
             self._adopt(_native.Agent(self.algorithm, source.native, values, code), source, modules)
 
     def _adopt(self, native: _native.Agent, source: Source, modules: Modules) -> None:
@@ -156,11 +148,10 @@ class Agent(Acting):
         total = self.num_timesteps + whole("total_timesteps", total_timesteps)
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function, not {type(callback).__name__}")
-        is_terminal = sys.stderr is not None and sys.stderr.isatty()
-        shows_bar = is_terminal or "ipykernel" in sys.modules if progress_bar is None else progress_bar
+        bar = bar_target(progress_bar)
         with stop_on_sigterm(), contextlib.ExitStack() as cleanup:
-            self._agent.begin(total, is_terminal if shows_bar else None)
-            cleanup.push(functools.partial(self._finish, shows_bar))
+            self._agent.begin(total, bar)
+            cleanup.push(functools.partial(self._finish, bar is not None))
             self._config = self._agent.status()[1]
             while self._agent.advance():
                 self._catch_up()
@@ -179,6 +170,13 @@ class Agent(Acting):
             print(file=sys.stderr)
         if kind and not issubclass(kind, Exception) and (out := self._config["out"]):
             print(f"Saved at {self.num_timesteps:,} steps. To go on: surefoot.resume({out!r})", file=sys.stderr)
+
+    def report(self) -> Report:
+        """The run's curves, score and diagnosis so far."""
+        return Report(self._ask("report"))
+
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()
 
     def collect(self) -> Batch:
         """Collects and estimates one iteration's batch. Nothing is learned or counted until `update`."""
@@ -243,7 +241,7 @@ class Agent(Acting):
     def close(self) -> None:
         """Saves the run and closes the environments and workers. The agent can still predict and save."""
         if self._close.alive:
-            self._kept = {name: self._ask(name) for name in ("episodes", "best_policy", "value_function")}
+            self._kept = {name: self._ask(name) for name in ("episodes", "best_policy", "value_function", "report")}
             self._close.detach()
             self._agent.close()
             if self._supply:
@@ -257,6 +255,12 @@ class Agent(Acting):
 
     def __repr__(self) -> str:
         return f"<surefoot.{type(self).__name__} after {self.num_timesteps:,} steps>"
+
+
+def bar_target(wanted: bool | None) -> bool | None:
+    """`None` for no progress bar, and otherwise whether it goes to a terminal."""
+    is_terminal = sys.stderr is not None and sys.stderr.isatty()
+    return is_terminal if (is_terminal or "ipykernel" in sys.modules if wanted is None else wanted) else None
 
 
 def _close_if_idle(native: _native.Agent, owner: int) -> None:

@@ -5,9 +5,9 @@ from typing import Any
 
 from surefoot import _native
 from surefoot._agent import Agent
-from surefoot._modules import Module, Modules
+from surefoot._modules import Module
 from surefoot._policy import PathLike
-from surefoot._sources import EnvLike, open_source
+from surefoot._sources import EnvLike, Source, open_source
 from surefoot._user_code import BaselineLike, FeaturesLike, bind
 
 
@@ -79,9 +79,13 @@ def resume(
         if env is None or isinstance(env, str):
             env, recorded = run.env(env)
         source = open_source(env, recorded | (env_kwargs or {}))
-        modules = Modules(policy, critic)
-        with contextlib.closing(source):
-            native = run.resume(source.native, bind(features, baseline, modules, source.spec))
+        return resumed(run, source, features=features, baseline=baseline, policy=policy, critic=critic)
+
+
+def resumed(run: _native.RunToResume, source: Source, **own: Any) -> Agent:
+    with contextlib.closing(source):
+        code, modules = bind(source.spec, **own)
+        native = run.resume(source.native, code)
     agent = object.__new__(CLASSES[native.status()[0]])
     agent._adopt(native, source, modules)
     return agent

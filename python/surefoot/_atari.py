@@ -71,10 +71,14 @@ class Atari(gym.Env[Frame, np.int64]):
         # The emulator's snapshots leave out the action that would stick, so it is kept here.
         key = "repeat_action_probability"
         self.repeat_action_probability = float((spec.kwargs | options).get(key, 0.25))
-        self._game: Any = gym.make(spec, **options | {key: 0.0, "disable_env_checker": True}).unwrapped
+        options[key] = 0.0
+        game: Any = gym.make(spec, disable_env_checker=True, **options).unwrapped
+        self._game = game
         self.ale, self.render_mode = self._game.ale, self._game.render_mode
         self.metadata = self._game.metadata | {"render_fps": 60 / self._skips[len(self._skips) // 2]}
-        self._actions = self.ale.getLegalActionSet() if self._game.action_space.n == 18 else self.ale.getMinimalActionSet()
+        self._actions = (
+            self.ale.getLegalActionSet() if self._game.action_space.n == 18 else self.ale.getMinimalActionSet()
+        )
         self._press_fire = self._press_fire and self._game.get_action_meanings()[1] == "FIRE"
         self._screens = np.zeros((2, *self.ale.getScreenDims()), np.uint8)
         self._pair = tuple(self._screens)
@@ -123,7 +127,8 @@ class Atari(gym.Env[Frame, np.int64]):
 
     def restore(self, state: tuple[bytes, int, int]) -> None:
         emulator, self._action, self._lives = state
-        moment = type(self._fresh).__new__(type(self._fresh))
+        kind: Any = type(self._fresh)
+        moment = kind.__new__(kind)
         moment.__setstate__(emulator)
         self.ale.restoreState(moment)
 

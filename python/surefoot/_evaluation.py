@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from surefoot._arguments import whole
 from surefoot._mdp import Analysis, FiniteMDP
-from surefoot._policy import Acting
+from surefoot._policy import Acting, PathLike
 from surefoot._sources import EnvLike, open_source
 
 
@@ -34,10 +34,12 @@ def evaluate(
     deterministic: bool = True,
     max_episode_steps: int | None = None,
     env_kwargs: dict[str, Any] | None = None,
+    video: PathLike | None = None,
 ) -> Evaluation:
     """Runs a policy or an agent for `episodes` episodes. Training's normaliser and random streams are left alone.
 
     `max_episode_steps` replaces the environment's time limit; by default the one from training applies.
+    With `video`, the episodes are also filmed, as for `play`.
     """
     if not isinstance(policy, Acting):
         raise TypeError(f"policy must be an agent or what surefoot.load returns, not {type(policy).__name__}")
@@ -48,6 +50,7 @@ def evaluate(
         whole("seed", seed),
         bool(deterministic),
         limit,
+        video,
     )
     if notice:
         warnings.warn(notice, stacklevel=2)
@@ -58,6 +61,11 @@ def evaluate(
         np.array(result["lengths"]),
         result["cut_short"],
     )
+
+
+def play(policy: Acting, env: EnvLike, video: PathLike, episodes: int = 1, **options: Any) -> Evaluation:
+    """Films episodes as a GIF, and returns their scores. The `options` are those of `evaluate`."""
+    return evaluate(policy, env, episodes, video=video, **options)
 
 
 def analyze(mdp: FiniteMDP | str, *, steps: float | None = None, seed: int = 0) -> Analysis:

@@ -45,6 +45,15 @@ def episode_info(info: Mapping[str, Any], keys: Sequence[str]) -> list[tuple[str
     return [(key, number) for key, number in numbers if math.isfinite(number)]
 
 
+def picture(image: object, metadata: Mapping[str, Any]) -> tuple[int, int, bytes, float] | None:
+    """What `render` gave, as a height, a width and RGB bytes, with the steps in a second."""
+    if not isinstance(image, np.ndarray) or image.ndim not in (2, 3):
+        return None
+    levels = np.atleast_3d(255 * image if image.dtype.kind == "f" and image.max() <= 1 else image)
+    rgb = np.broadcast_to(levels[..., :3], (*levels.shape[:2], 3)).astype(np.uint8)
+    return rgb.shape[0], rgb.shape[1], rgb.tobytes(), float(metadata.get("render_fps") or 30)
+
+
 def failure(who: str, error: BaseException) -> SurefootError:
     """An error that carries the traceback as text, so that it survives a pipe or a command line."""
     return SurefootError(f"{who} failed:\n{''.join(traceback.format_exception(error)).rstrip()}")
@@ -137,6 +146,15 @@ class Group:
 
     def episode_info(self, info: Mapping[str, Any]) -> list[tuple[str, float]]:
         return episode_info(info, self._options.info_keys)
+
+    def render(self, index: int) -> tuple[int, int, bytes, float] | None:
+        env = self.envs[index]
+        try:
+            return picture(env.render(), env.metadata)
+        except NotImplementedError:
+            return None
+        except Exception as error:
+            raise failure("rendering (without a display, MuJoCo needs MUJOCO_GL=egl or osmesa)", error) from error
 
     def snapshot(self, index: int) -> bytes | str:
         """The snapshot, or the reason why there is none."""

@@ -43,7 +43,9 @@ class Modules:
         self._device = check_device(device)
         return self
 
-    def own(self, blueprint: dict[str, Any]) -> "tuple[Engine, list[tuple[str, list[int]]], NDArray[np.float32]] | None":
+    def own(
+        self, blueprint: dict[str, Any]
+    ) -> "tuple[Engine, list[tuple[str, list[int]]], NDArray[np.float32]] | None":
         if (module := self.given.get(blueprint["role"])) is None:
             return None
         from surefoot._torch.own import Own

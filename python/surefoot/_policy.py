@@ -52,6 +52,13 @@ class Acting:
         """Writes the whole policy to one safetensors file."""
         self._policy.save(path)
 
+    def export_onnx(self, path: PathLike, *, action_masks: bool | None = None) -> None:
+        """Writes an ONNX graph from a batch of raw observations to their deterministic actions, ready for use.
+
+        With `action_masks` it has one more input, `action_mask`; by default, if training met any masks.
+        """
+        self._policy.export_onnx(path, action_masks)
+
     @functools.cached_property
     def observation_space(self) -> gym.Space[Any]:
         return rebuild(self._policy.spec()["observation_space"])
@@ -85,8 +92,8 @@ def load(path: PathLike, *, features: FeaturesLike | None = None, policy: Module
     Your own feature function has to be passed again as `features`, and your own torch module as `policy`,
     which then gets the file's weights.
     """
-    modules = Modules(policy)
-    native = _native.Policy.load(path, bind(features, None, modules, lambda: _native.Policy.spaces_in(path)))
+    code, modules = bind(lambda: _native.Policy.spaces_in(path), features, policy=policy)
+    native = _native.Policy.load(path, code)
     if policy is not None:
         modules.write_back("policy", native.parameters())
     return Policy(native, modules)

@@ -22,10 +22,8 @@ Flags = NDArray[np.bool_]
 
 
 def _open(name: str, count: int, render_mode: str | None, options: dict[str, Any]) -> _native.Builtin:
-    if render_mode is not None:
-        raise ValueError(
-            f"{name} cannot render: Gymnasium's {name.removeprefix('planar/')}-v5 is the same task and can"
-        )
+    if render_mode not in (None, "rgb_array"):
+        raise ValueError(f"{name} renders only as rgb_array, not as {render_mode}")
     return _native.Builtin(
         _native.Source.builtin(name, {key: plain(key, value) for key, value in options.items()}), count
     )
@@ -34,8 +32,16 @@ def _open(name: str, count: int, render_mode: str | None, options: dict[str, Any
 class PlanarEnv(gym.Env[Floats, NDArray[np.float32]]):
     """One planar environment. For speed, use many in a `PlanarVectorEnv`."""
 
+    metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array"]}  # type: ignore[misc]
+
     def __init__(self, name: str, render_mode: str | None = None, **options: Any) -> None:
-        self._batch, self._arguments = _open(name, 1, render_mode, options), (name, options)
+        self._batch, self._arguments = (
+            _open(name, 1, render_mode, options),
+            (name, options | {"render_mode": render_mode}),
+        )
+        self.render_mode = render_mode
+        if render_mode:
+            vars(self)["metadata"] = self.metadata | {"render_fps": round(self._batch.render(0)[1])}
         self.observation_space = rebuild(self._batch.spec["observation_space"])
         self.action_space = rebuild(self._batch.spec["action_space"])
 
@@ -46,6 +52,9 @@ class PlanarEnv(gym.Env[Floats, NDArray[np.float32]]):
     def step(self, action: NDArray[np.float32]) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         observations, rewards, terminated = self._batch.step(np.asarray(action)[None])
         return observations[0], float(rewards[0]), bool(terminated[0]), False, {}
+
+    def render(self) -> Any:
+        return self._batch.render(0)[0] if self.render_mode else None
 
     def snapshot(self) -> Floats:
         """MuJoCo's `qpos`, then its `qvel`."""
@@ -83,6 +92,7 @@ class PlanarVectorEnv(VectorEnv[Floats, NDArray[np.float32], Any]):
             max_episode_steps,
             _open(name, num_envs, render_mode, options),
         )
+        self.render_mode = render_mode
         self.single_observation_space = rebuild(self._batch.spec["observation_space"])
         self.single_action_space = rebuild(self._batch.spec["action_space"])
         self.observation_space = batch_space(self.single_observation_space, num_envs)
@@ -112,6 +122,9 @@ class PlanarVectorEnv(VectorEnv[Floats, NDArray[np.float32], Any]):
         truncated = self._steps >= self._limit
         self._ended = terminated | truncated
         return observations, rewards, terminated, truncated, {}
+
+    def render(self) -> Any:
+        return tuple(self._batch.render(index)[0] for index in range(self.num_envs)) if self.render_mode else None
 
 
 def register() -> None:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import gymnasium as gym
@@ -33,10 +33,27 @@ _CLASSIC_CONTROL = {
 
 
 @dataclass(frozen=True)
-class Source:
-    native: _native.Source
-    #: `None` for a built-in environment.
+class Origin:
+    """How another machine can make a source again."""
+
+    #: For Python environments.
     supply: Supply | None = None
+    #: For a built-in one, its name and options.
+    builtin: tuple[Any, ...] = ()
+    #: The keywords of `resume` that pass the user's own code.
+    code: dict[str, Any] = field(default_factory=dict)
+
+    def connect(self, address: str) -> object:
+        try:
+            from surefoot._ray.cluster import Cluster
+        except ImportError as error:
+            raise ValueError(f'the setting ray needs Ray ({error}): pip install "surefoot[ray]"') from error
+        return Cluster(self, address)
+
+
+class Source:
+    def __init__(self, native: _native.Source, origin: Origin) -> None:
+        self.native, self.origin, self.supply = native.portable(origin.connect), origin, origin.supply
 
     def spec(self) -> dict[str, Any]:
         return self.supply.spec() if self.supply else _native.Builtin(self.native, 1).spec
@@ -54,33 +71,39 @@ def open_source(env: EnvLike, kwargs: dict[str, Any] | None) -> Source:
     if isinstance(env, FiniteMDP | gym.Env) or is_vector_env(env):
         if kwargs:
             raise ValueError("env_kwargs are for making an environment, and this one is made already")
-        return Source(env._native.source()) if isinstance(env, FiniteMDP) else _python(Supply(given=env))
+        return (
+            Source(env._native.source(), Origin()) if isinstance(env, FiniteMDP) else python_source(Supply(given=env))
+        )
     if callable(env):
-        return _python(Supply(factories=functools.partial(env, **kwargs)))
+        return python_source(Supply(factories=functools.partial(env, **kwargs)))
     if isinstance(env, list | tuple) and env and all(callable(make) for make in env):
-        return _python(Supply(factories=[functools.partial(make, **kwargs) for make in env]))
+        return python_source(Supply(factories=[functools.partial(make, **kwargs) for make in env]))
     raise TypeError(
         "env must be a name, a function or class that makes a gymnasium.Env, a list of such functions, "
         f"a gymnasium.Env, a gymnasium.vector.VectorEnv or a FiniteMDP, not {env!r}"
     )
 
 
-def _python(supply: Supply) -> Source:
-    return Source(_native.Source.python(supply), supply)
+def python_source(supply: Supply) -> Source:
+    return Source(_native.Source.python(supply), Origin(supply))
+
+
+def builtin_source(name: str, options: dict[str, Any]) -> Source:
+    return Source(_native.Source.builtin(name, options), Origin(builtin=(name, options)))
 
 
 def _named(name: str, kwargs: dict[str, Any]) -> Source:
     spec = gym.registry.get(name)
     if _native.is_native(name) and (spec is None or _is_original(spec, kwargs)):
-        return Source(_native.Source.builtin(name, {key: plain(key, value) for key, value in kwargs.items()}))
+        return builtin_source(name, {key: plain(key, value) for key, value in kwargs.items()})
     spec = find_spec(name)
     kwargs = _atari.preprocessing(spec, kwargs) or kwargs
     try:
         recordable = _recordable(kwargs)
     except TypeError:
         # Without its options, the name would stand for another task.
-        return _python(Supply(registered=(spec, kwargs)))
-    return _python(Supply(registered=(spec, kwargs), name={"name": name, "kwargs": recordable}))
+        return python_source(Supply(registered=(spec, kwargs)))
+    return python_source(Supply(registered=(spec, kwargs), name={"name": name, "kwargs": recordable}))
 
 
 def _recordable(value: Any) -> Any:

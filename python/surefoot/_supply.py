@@ -3,9 +3,10 @@
 import contextlib
 import functools
 import importlib
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 import gymnasium as gym
@@ -16,6 +17,9 @@ from surefoot import _atari, _native, _tables, _vector
 from surefoot._group import Env, Factory, Group, Options
 from surefoot._native import SurefootError
 from surefoot._workers import Worker
+
+if TYPE_CHECKING:
+    from surefoot._ray.actors import Actor
 
 
 class Supply:
@@ -42,7 +46,7 @@ class Supply:
         self._spec: dict[str, Any] | None = None
         #: The environment that was made to learn the spaces, until it becomes the first that trains.
         self._spare: Env | None = None
-        self._open: list[Group | _vector.VectorGroup | Worker] = []
+        self._open: list[Group | _vector.VectorGroup | Worker | Actor] = []
 
     def configure(self, settings: dict[str, Any]) -> None:
         self._options = Options(**{field.name: settings[field.name] for field in fields(Options)})
@@ -54,7 +58,7 @@ class Supply:
             )
         if settings["terminal_on_life_loss"] and _vector.is_vector_env(self._given):
             raise ValueError("terminal_on_life_loss needs single environments, not a vector environment")
-        wanting = [name for name in ("workers", "restart_crashed", "step_timeout") if settings[name]]
+        wanting = [name for name in ("workers", "ray", "restart_crashed", "step_timeout") if settings[name]]
         if wanting and not self.renewable:
             raise ValueError(
                 f"{wanting[0]} needs to make environments: pass a name, or a function or class that makes one"
@@ -102,14 +106,33 @@ class Supply:
         options = Options(action_masking=self._options.action_masking)
         return Group([self._factory(0, max_episode_steps)], 0, options) if self.renewable else self._borrow(options)
 
+    def open_for_video(self, max_episode_steps: int | None) -> Group | _vector.VectorGroup:
+        options = Options(action_masking=self._options.action_masking)
+        if not self.renewable:
+            return self._borrow(options)
+        make: Callable[..., Env] = self._factory(0, max_episode_steps)
+        if self._registered or "render_mode" in inspect.signature(make).parameters:
+            make = functools.partial(make, render_mode="rgb_array")
+        return Group([make], 0, options)
+
+    def recipe(self, share: dict[str, Any], features: object) -> bytes:
+        """What another process needs to collect from `share`."""
+        return pickled((self._share(share["first"], share["count"]), share, self._options, features))
+
+    def remake(self) -> Callable[[], "Supply"]:
+        """What another process needs to have this supply."""
+        return functools.partial(Supply, registered=self._registered, factories=self._factories, name=self.name)
+
+    def adopt(self, workers: Sequence["Worker | Actor"]) -> None:
+        self._open += workers
+
     def start_workers(self, shares: list[dict[str, Any]], features: object, optional: bool) -> list[Worker] | None:
         """A started worker per share. If they are `optional` and cannot be had, `None`."""
         workers: list[Worker] = []
         self.close_spare()
         try:
             for share in shares:
-                recipe = _pickled((self._share(share["first"], share["count"]), share, self._options, features))
-                workers.append(Worker(recipe, share, self._options))
+                workers.append(Worker(self.recipe(share, features), share, self._options))
             for worker in workers:
                 worker.result()
         except BaseException as error:
@@ -118,7 +141,7 @@ class Supply:
             if optional and isinstance(error, SurefootError | ValueError | OSError):
                 return None
             raise
-        self._open += workers
+        self.adopt(workers)
         return workers
 
     def spec(self) -> dict[str, Any]:
@@ -145,7 +168,7 @@ class Supply:
             self._given.close()
 
 
-def _pickled(recipe: object) -> bytes:
+def pickled(recipe: object) -> bytes:
     try:
         return bytes(cloudpickle.dumps(recipe))
     except Exception as error:

@@ -1,5 +1,6 @@
 """The user's feature and baseline functions, tied to the spaces of their arguments."""
 
+import secrets
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from surefoot import _native
-from surefoot._modules import Modules
+from surefoot._arguments import plain
+from surefoot._modules import Module, Modules, is_module
 from surefoot._spaces import rebuild
 
 FeaturesLike = Callable[[Any, Any], ArrayLike] | ArrayLike
@@ -51,8 +53,28 @@ def _bind_features(
 
 
 def bind(
-    features: FeaturesLike | None, baseline: BaselineLike | None, modules: Modules, spec: Callable[[], dict[str, Any]]
-) -> _native.Code:
+    spec: Callable[[], dict[str, Any]],
+    features: FeaturesLike | None = None,
+    baseline: BaselineLike | None = None,
+    policy: Module | None = None,
+    critic: Module | None = None,
+) -> tuple[_native.Code, Modules]:
     """`spec` is asked for the spaces only if a function needs them."""
+    modules = Modules(policy, critic)
     bound = None if baseline is None else BoundBaseline(baseline, spec())
-    return _native.Code(_bind_features(features, spec), bound, modules)
+    return _native.Code(_bind_features(features, spec), bound, modules), modules
+
+
+def split(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings as Rust reads them, and the keywords among them that pass the user's own code."""
+    is_own: dict[str, Callable[[Any], bool]] = {
+        "features": lambda value: not (value is None or isinstance(value, str)),
+        "baseline": callable,
+        "policy": is_module,
+        "critic": is_module,
+    }
+    code = {name: settings[name] for name, test in is_own.items() if name in settings and test(settings[name])}
+    values = {name: plain(name, value) for name, value in (settings | dict.fromkeys(code, "user")).items()}
+    if values.get("seed", 0) is None:
+        values["seed"] = secrets.randbits(31)
+    return values, code

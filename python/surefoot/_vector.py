@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 from numpy.typing import NDArray
 
-from surefoot._group import Options, episode_info, failure
+from surefoot._group import Options, episode_info, failure, picture
 from surefoot._native import SurefootError
 from surefoot._spaces import describe_both
 
@@ -128,6 +128,10 @@ class VectorGroup:
     def episode_info(self, index: int) -> list[tuple[str, float]]:
         keys = self._options.info_keys
         return episode_info({key: _entry(self._final_infos, key, index) for key in ("is_success", *keys)}, keys)
+
+    def render(self, index: int) -> tuple[int, int, bytes, float] | None:
+        images = self._call(self._env.render)
+        return None if images is None else picture(images[index], self._env.metadata)
 
     def apply(self, _action: Callable[[Any], Any]) -> list[Any]:
         raise SurefootError("the vector environment is your own object: use its call, get_attr and set_attr")

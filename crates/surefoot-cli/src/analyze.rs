@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 use surefoot::analyze::{AnalyzeOptions, analyze};
+use surefoot::run::new_folder;
 use surefoot::{EnvName, Result};
 
 use crate::Host;
 use crate::arguments::{EnvKwargs, count};
-use crate::output::{Output, new_folder};
+use crate::output::Output;
 
 #[derive(Args)]
 pub struct Analyze {
@@ -50,6 +51,7 @@ impl Analyze {
                 plot.display()
             ),
             json,
+            failed: false,
         })
     }
 }

@@ -49,6 +49,6 @@ impl List {
                 entries.iter().map(|(name, summary)| json!({"name": name, "summary": summary})).collect(),
             );
         }
-        Output { text, json: Value::Object(json) }
+        Output::new(text, Value::Object(json))
     }
 }

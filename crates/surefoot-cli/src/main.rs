@@ -11,6 +11,7 @@ fn main() -> ExitCode {
     let host = surefoot_cli::Host {
         environment: &surefoot::Environment::named,
         code: &Default::default(),
+        tune: None,
         watch: &INTERRUPTED,
     };
     surefoot_cli::run(std::env::args_os(), host).into()

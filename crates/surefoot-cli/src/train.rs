@@ -8,17 +8,15 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use indicatif::{HumanCount, ProgressDrawTarget};
 use serde_json::json;
-use surefoot::run::{POLICY_FILE, Progress};
+use surefoot::run::{Group, POLICY_FILE, Progress, REPORT_FILE, new_folder, parse_seeds};
 use surefoot::settings::{Choice, ConfigFile};
 use surefoot::{Agent, Algorithm, EnvName, Error, Result, Resumable};
 
 use crate::Host;
 use crate::arguments::{EnvKwargs, count};
-use crate::output::{Output, new_folder, quoted, tell};
+use crate::output::{Output, quoted, tell};
 use crate::settings::SettingFlags;
 
-const DEFAULT_STEPS: u64 = 500_000;
-const DEFAULT_PIXEL_STEPS: u64 = 2_000_000;
 /// How often a log file, which can show no bar, gets a line.
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -31,6 +29,9 @@ pub struct Train {
     /// Environment steps in all, such as 1000000, 1e6 or 1M [default: 500k, or 2M from pixels]
     #[arg(long, value_parser = count)]
     steps: Option<u64>,
+    /// One run for each of these seeds, such as 0-9 or 1,4,7, side by side
+    #[arg(long, conflicts_with = "seed")]
+    seeds: Option<String>,
     /// A TOML file of settings, such as a run's config.toml; flags win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -42,7 +43,8 @@ pub struct Train {
 
 impl Train {
     pub fn run(self, host: Host) -> Result<Output> {
-        let algorithm = Algorithm::find(&self.algorithm)?;
+        let (algorithm, seeds) =
+            (Algorithm::find(&self.algorithm)?, self.seeds.as_deref().map(parse_seeds).transpose()?);
         let mut config = self.config.as_deref().map(ConfigFile::read).transpose()?.unwrap_or_default();
         if let Some(other) = config.algorithm.filter(|&other| other != algorithm) {
             return Err(Error::Invalid(format!(
@@ -56,20 +58,26 @@ impl Train {
         let env = (host.environment)(&name)?;
         config.settings.extend(self.settings.0);
         let mut settings = env.settings(algorithm, &config.settings)?;
-        let usual = if settings.is_convolutional() { DEFAULT_PIXEL_STEPS } else { DEFAULT_STEPS };
+        let steps = self.steps.or(config.steps).unwrap_or(settings.usual_steps());
         let unnamed = settings.out.is_none().then(|| new_folder(algorithm.name(), &name.name)).transpose()?;
         settings.out = settings.out.or(unnamed.clone());
-        let agent = Agent::with_code(env, settings, host.code.clone(), host.watch).inspect_err(|_| {
-            // It was made a moment ago, and holds no run.
-            let _ = unnamed.as_ref().map(std::fs::remove_dir_all);
-        })?;
-        learn(agent, self.steps.or(config.steps).unwrap_or(usual), host)
+        // It was made a moment ago, and holds no run.
+        let discard = |_: &Error| drop(unnamed.as_ref().map(std::fs::remove_dir_all));
+        if let Some((seeds, out)) = seeds.zip(settings.out.as_deref()) {
+            let group = Group::create(out, &env, &settings, &seeds, steps).inspect_err(discard)?;
+            return crate::seeds::run(&group, &env, None, host);
+        }
+        learn(
+            Agent::with_code(env, settings, host.code.clone(), host.watch).inspect_err(discard)?,
+            steps,
+            host,
+        )
     }
 }
 
 #[derive(Args)]
 pub struct Resume {
-    /// The run folder
+    /// The run folder, or that of a group of seeds
     folder: PathBuf,
     /// The run's new total of steps; by default the total that it had
     #[arg(long, value_parser = count)]
@@ -81,6 +89,10 @@ pub struct Resume {
 
 impl Resume {
     pub fn run(self, host: Host) -> Result<Output> {
+        if let Some(group) = Group::open(&self.folder)? {
+            let env = (host.environment)(&EnvName::choose(self.env, group.config().env_name())?)?;
+            return crate::seeds::run(&group, &env, self.steps, host);
+        }
         let run = Resumable::open(&self.folder)?;
         let env = (host.environment)(&run.env_name(self.env)?)?;
         let agent = run.resume(env, host.code.clone(), host.watch)?;
@@ -118,17 +130,20 @@ fn learn(mut agent: Agent, total: u64, host: Host) -> Result<Output> {
     }
     outcome?;
     let last = agent.history().last().cloned().unwrap_or_default();
+    let findings = agent.report().groups.remove(0).runs.remove(0).findings;
     let text = format!(
-        "Trained for {} steps in {:.2} s. Mean return of the last episodes: {}\nThe policy is {}\nTo score it: surefoot eval {}",
+        "Trained for {} steps in {:.2} s. Mean return of the last episodes: {}\n{}The policy is {}\nThe report is {}\nTo score it: surefoot eval {}",
         HumanCount(last.steps),
         last.seconds,
         score(last.episode_return),
+        findings.iter().map(|finding| format!("{finding}\n")).collect::<String>(),
         folder.join(POLICY_FILE).display(),
+        folder.join(REPORT_FILE).display(),
         quoted(&folder),
     );
     let (out, policy) = (folder.display().to_string(), folder.join(POLICY_FILE).display().to_string());
-    let json = json!({"steps": last.steps, "seconds": last.seconds, "episode_return": last.episode_return, "out": out, "policy": policy});
-    Ok(Output { text, json })
+    let json = json!({"steps": last.steps, "seconds": last.seconds, "episode_return": last.episode_return, "out": out, "policy": policy, "findings": findings});
+    Ok(Output::new(text, json))
 }
 
 fn score(mean: Option<f64>) -> String {

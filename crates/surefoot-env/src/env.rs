@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 
+use crate::canvas::Frame;
 use crate::random::Rng;
 use crate::space::Space;
 
@@ -56,6 +57,11 @@ pub trait Env: Send + 'static {
 
     /// Which discrete actions are allowed now: a flag per value, for each discrete element in turn.
     fn action_mask(&self) -> Option<&[bool]> {
+        None
+    }
+
+    /// A picture of this moment, for videos. [`Canvas`](crate::Canvas) helps to draw one.
+    fn render(&self) -> Option<Frame> {
         None
     }
 

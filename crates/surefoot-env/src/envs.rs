@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::canvas::Frame;
 use crate::space::Space;
 
 /// A failure inside an environment.
@@ -124,6 +125,11 @@ pub trait Envs: Send {
     /// How many environments have failed and been replaced since the last call.
     fn take_restarts(&mut self) -> u64 {
         0
+    }
+
+    /// A picture of `env`, if it can make one.
+    fn render(&mut self, _env: usize) -> Result<Option<Frame>, EnvError> {
+        Ok(None)
     }
 
     /// The present moment of `env`, or [`NoSnapshot`].

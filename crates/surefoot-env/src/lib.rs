@@ -3,6 +3,7 @@
 //! Implement [`Env`] for an environment of your own. [`Envs`] is the batch form that training uses.
 
 pub mod builtin;
+mod canvas;
 pub mod classic;
 mod env;
 mod envs;
@@ -12,6 +13,7 @@ pub mod random;
 mod shrink;
 mod space;
 
+pub use canvas::{Canvas, Colour, Frame};
 pub use env::{Action, Env, Step};
 pub use envs::{EnvError, EnvSpec, Envs, NoSnapshot, Outcome, Snapshot, Status};
 pub use frame_stack::FrameStack;

@@ -1,5 +1,6 @@
 //! The batch form of any [`Env`].
 
+use crate::canvas::Frame;
 use crate::env::{Action, Env};
 use crate::envs::{EnvError, EnvSpec, Envs, NoSnapshot, Outcome, Snapshot, Status};
 use crate::random::{self, Rng};
@@ -82,6 +83,10 @@ impl<E: Env> Envs for Many<E> {
 
     fn mask(&mut self, env: usize) -> Result<Option<&[bool]>, EnvError> {
         Ok(self.members[env].0.action_mask())
+    }
+
+    fn render(&mut self, env: usize) -> Result<Option<Frame>, EnvError> {
+        Ok(self.members[env].0.render())
     }
 
     fn snapshot(&mut self, env: usize) -> Result<Snapshot, EnvError> {

@@ -70,12 +70,16 @@ impl Network {
         network
     }
 
-    /// Makes the weights orthogonal, with gain √2 except for `last_gain` in the last layer.
-    pub fn initialize(&mut self, last_gain: f32, constants: f32, rng: &mut impl Rng) {
+    /// Makes the weights orthogonal, with gain √2 between a first hidden layer and the last layer.
+    pub fn initialize(&mut self, [first_gain, last_gain]: [f32; 2], constants: f32, rng: &mut impl Rng) {
         let mut values = Vec::new();
         let weights: Vec<_> = self.tensors().into_iter().filter(|tensor| tensor.shape.len() > 1).collect();
         for (index, TensorLayout { shape, .. }) in weights.iter().enumerate() {
-            let gain = if index + 1 == weights.len() { last_gain } else { std::f32::consts::SQRT_2 };
+            let gain = match index {
+                _ if index + 1 == weights.len() => last_gain,
+                0 => first_gain,
+                _ => std::f32::consts::SQRT_2,
+            };
             values.extend(orthogonal(shape[0], shape[1..].iter().product(), gain, rng));
             values.resize(values.len() + shape[0], 0.0);
         }

@@ -6,8 +6,14 @@ use surefoot_nn::{
 
 #[test]
 fn steps_follow_the_textbook_rules() {
-    let shape =
-        NetworkShape { inputs: 1, towers: vec![], hidden: vec![], activation: Activation::Tanh, outputs: 1, constants: 0 };
+    let shape = NetworkShape {
+        inputs: 1,
+        towers: vec![],
+        hidden: vec![],
+        activation: Activation::Tanh,
+        outputs: 1,
+        constants: 0,
+    };
     for kind in [OptimizerKind::Sgd, OptimizerKind::Adam, OptimizerKind::RmsProp] {
         let (mut model, mut optimizer) = (Network::zeros(&shape, SimdLevel::active()), Optimizer::new(kind));
         let (mut expected, mut mean, mut square) = (0.0_f64, 0.0_f64, 0.0_f64);

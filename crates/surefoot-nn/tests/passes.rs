@@ -3,8 +3,8 @@
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use surefoot_nn::{
-    Activation, Batch, Filter, Picture, TowerShape, pixels, Model, Network, NetworkShape, Passes, SimdLevel, Tape, Team, ThreadPool, Workspace,
-    vector,
+    Activation, Batch, Filter, Model, Network, NetworkShape, Passes, Picture, SimdLevel, Tape, Team,
+    ThreadPool, TowerShape, Workspace, pixels, vector,
 };
 
 const ACTIVATIONS: [Activation; 3] = [Activation::Tanh, Activation::Relu, Activation::Elu];
@@ -32,14 +32,19 @@ fn convolve(tower: &TowerShape, activation: Activation, rest: &mut &[f64], input
     let bytes = input.iter().flat_map(|word| word.to_ne_bytes()).map(|byte| f64::from(byte) / 255.0);
     let mut x = if tower.is_packed { bytes.collect() } else { widen(input) };
     for (picture, &filter) in tower.pictures().unwrap().iter().zip(&tower.filters) {
-        let (Picture { planes, height, width, depth }, Filter { channels, kernel, stride }) = (*picture, filter);
+        let (Picture { planes, height, width, depth }, Filter { channels, kernel, stride }) =
+            (*picture, filter);
         let (output, patch) = (picture.after(filter).unwrap(), planes * depth * kernel * kernel);
-        let (weights, bias) = (rest.split_off(..channels * patch).unwrap(), rest.split_off(..channels).unwrap());
+        let (weights, bias) =
+            (rest.split_off(..channels * patch).unwrap(), rest.split_off(..channels).unwrap());
         let unit = |at: usize| {
-            let (top, left, out) = (at / channels / output.width * stride, at / channels % output.width * stride, at % channels);
+            let (top, left, out) =
+                (at / channels / output.width * stride, at / channels % output.width * stride, at % channels);
             let term = |k: usize| {
-                let (channel, row, column) = (k / kernel / kernel, top + k / kernel % kernel, left + k % kernel);
-                weights[out * patch + k] * x[((channel / depth * height + row) * width + column) * depth + channel % depth]
+                let (channel, row, column) =
+                    (k / kernel / kernel, top + k / kernel % kernel, left + k % kernel);
+                weights[out * patch + k]
+                    * x[((channel / depth * height + row) * width + column) * depth + channel % depth]
             };
             activate(activation, bias[out] + (0..patch).map(term).sum::<f64>())
         };
@@ -103,7 +108,11 @@ struct Case {
 impl Case {
     fn new(shape: NetworkShape, level: SimdLevel, rows: u32) -> Self {
         let mut model = Network::zeros(&shape, level);
-        let parameters = random(model.export(model.parameters()).len(), if shape.towers.is_empty() { 0.4 } else { 0.15 }, 1);
+        let parameters = random(
+            model.export(model.parameters()).len(),
+            if shape.towers.is_empty() { 0.4 } else { 0.15 },
+            1,
+        );
         model.set_parameters(&model.import(&parameters));
         let mut inputs = random(rows as usize * shape.inputs, 1.5, 2);
         for (seed, mut row) in inputs.chunks_mut(shape.inputs).enumerate() {
@@ -148,7 +157,14 @@ fn cases(sizes: &[Sizes]) -> Vec<Case> {
     for level in SimdLevel::available() {
         for activation in ACTIVATIONS {
             for &(inputs, hidden, outputs, constants, rows) in sizes {
-                let shape = NetworkShape { inputs, towers: vec![], hidden: hidden.to_vec(), activation, outputs, constants };
+                let shape = NetworkShape {
+                    inputs,
+                    towers: vec![],
+                    hidden: hidden.to_vec(),
+                    activation,
+                    outputs,
+                    constants,
+                };
                 cases.push(Case::new(shape, level, rows));
             }
         }
@@ -158,8 +174,10 @@ fn cases(sizes: &[Sizes]) -> Vec<Case> {
 
 /// Planes, height, width and depth; whether it is bytes; and each filter's channels, kernel and stride.
 type Tower = ([usize; 4], bool, &'static [[usize; 3]]);
-const SMALL_IMAGES: [&[Tower]; 2] =
-    [&[([2, 5, 7, 1], true, &[[3, 2, 1], [2, 3, 2]])], &[([1, 4, 3, 3], true, &[[2, 3, 1]]), ([2, 3, 3, 2], false, &[[1, 1, 2]])]];
+const SMALL_IMAGES: [&[Tower]; 2] = [
+    &[([2, 5, 7, 1], true, &[[3, 2, 1], [2, 3, 2]])],
+    &[([1, 4, 3, 3], true, &[[2, 3, 1]]), ([2, 3, 3, 2], false, &[[1, 1, 2]])],
+];
 const LARGE_IMAGES: [&[Tower]; 3] = [
     &[([4, 36, 36, 1], true, &[[32, 8, 4], [64, 4, 2], [64, 3, 1]])],
     &[([2, 23, 17, 3], true, &[[17, 5, 3], [33, 2, 1], [7, 1, 2]])],
@@ -170,14 +188,26 @@ fn image_cases(networks: &[&[Tower]]) -> Vec<Case> {
     let tower = |&([planes, height, width, depth], is_packed, filters): &Tower| TowerShape {
         picture: Picture { planes, height, width, depth },
         is_packed,
-        filters: filters.iter().map(|&[channels, kernel, stride]| Filter { channels, kernel, stride }).collect(),
+        filters: filters
+            .iter()
+            .map(|&[channels, kernel, stride]| Filter { channels, kernel, stride })
+            .collect(),
     };
     let mut cases = Vec::new();
     for level in SimdLevel::available() {
-        for (index, (towers, activation)) in networks.iter().flat_map(|towers| ACTIVATIONS.map(|a| (towers, a))).enumerate() {
+        for (index, (towers, activation)) in
+            networks.iter().flat_map(|towers| ACTIVATIONS.map(|a| (towers, a))).enumerate()
+        {
             let towers: Vec<_> = towers.iter().map(tower).collect();
             let inputs = towers.iter().map(TowerShape::words).sum::<usize>() + index % 2 * 3;
-            let shape = NetworkShape { inputs, towers, hidden: vec![20; index % 4 / 2], activation, outputs: 3, constants: 1 };
+            let shape = NetworkShape {
+                inputs,
+                towers,
+                hidden: vec![20; index % 4 / 2],
+                activation,
+                outputs: 3,
+                constants: 1,
+            };
             cases.push(Case::new(shape, level, 3));
         }
     }
@@ -185,7 +215,10 @@ fn image_cases(networks: &[&[Tower]]) -> Vec<Case> {
 }
 
 fn all_cases() -> Vec<Case> {
-    cases(&[SMALL, LARGE].concat()).into_iter().chain(image_cases(&[&SMALL_IMAGES[..], &LARGE_IMAGES].concat())).collect()
+    cases(&[SMALL, LARGE].concat())
+        .into_iter()
+        .chain(image_cases(&[&SMALL_IMAGES[..], &LARGE_IMAGES].concat()))
+        .collect()
 }
 
 #[test]
@@ -250,7 +283,14 @@ fn tangent_and_gradient_match_finite_differences_along_random_directions() {
 fn activations_are_accurate_from_tiny_to_huge_arguments() {
     for level in SimdLevel::available() {
         for activation in ACTIVATIONS {
-            let shape = NetworkShape { inputs: 1, towers: vec![], hidden: vec![1], activation, outputs: 1, constants: 0 };
+            let shape = NetworkShape {
+                inputs: 1,
+                towers: vec![],
+                hidden: vec![1],
+                activation,
+                outputs: 1,
+                constants: 0,
+            };
             let mut case = Case::new(shape, level, 4000);
             let identity = [1.0, 0.0, 1.0, 0.0];
             case.model.set_parameters(&case.model.import(&identity));
@@ -279,18 +319,18 @@ fn exp_is_accurate_and_zero_for_very_negative_arguments() {
 #[test]
 fn initial_weights_are_orthogonal() {
     let shape = NetworkShape {
-        inputs: 5, towers: vec![],
+        inputs: 5,
+        towers: vec![],
         hidden: vec![40, 40],
         activation: Activation::Tanh,
         outputs: 3,
         constants: 3,
     };
     let mut model = Network::zeros(&shape, SimdLevel::active());
-    model.initialize(0.5, -1.0, &mut Xoshiro256PlusPlus::seed_from_u64(0));
+    model.initialize([3.0, 0.5], -1.0, &mut Xoshiro256PlusPlus::seed_from_u64(0));
     let tensors = model.tensors();
-    let values =
-        |index: usize| tensors[index].read(model.parameters());
-    for (index, square) in [(0, 2.0), (2, 2.0), (4, 0.25)] {
+    let values = |index: usize| tensors[index].read(model.parameters());
+    for (index, square) in [(0, 9.0), (2, 2.0), (4, 0.25)] {
         let (weights, [rows, columns]) = (values(index), tensors[index].shape[..].try_into().unwrap());
         let vectors: Vec<Vec<f32>> = if rows <= columns {
             weights.chunks(columns).map(<[f32]>::to_vec).collect()
@@ -309,7 +349,8 @@ fn initial_weights_are_orthogonal() {
 #[test]
 fn batch_passes_match_one_tile_and_ignore_the_thread_count() {
     let shape = NetworkShape {
-        inputs: 6, towers: vec![],
+        inputs: 6,
+        towers: vec![],
         hidden: vec![200, 170],
         activation: Activation::Tanh,
         outputs: 3,

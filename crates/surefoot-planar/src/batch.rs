@@ -1,6 +1,6 @@
 //! A task's environments, as a batch.
 
-use surefoot_env::{EnvError, EnvSpec, Envs, Outcome, Rng, Snapshot, random};
+use surefoot_env::{EnvError, EnvSpec, Envs, Frame, Outcome, Rng, Snapshot, random};
 use surefoot_simd::SimdLevel;
 
 use crate::physics::{self, Physics};
@@ -95,6 +95,10 @@ impl Envs for Batch {
             Err(format!("environment {env} has a non-finite state or reward after the action {action:?}")
                 .into())
         })
+    }
+
+    fn render(&mut self, env: usize) -> Result<Option<Frame>, EnvError> {
+        Ok(Some(crate::picture::draw(&self.task, &self.states[self.row(env)])))
     }
 
     fn snapshot(&mut self, env: usize) -> Result<Snapshot, EnvError> {

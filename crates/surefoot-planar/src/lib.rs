@@ -21,6 +21,7 @@ pub mod gymnasium;
 mod mass;
 mod options;
 mod physics;
+mod picture;
 mod robot;
 mod task;
 

@@ -100,6 +100,10 @@ impl Agent {
         self.with(|open| Ok(pythonize(py, open.agent.episodes())?))
     }
 
+    fn report(&self) -> PyResult<crate::report::Report> {
+        self.with(|open| Ok(crate::report::Report(open.agent.report())))
+    }
+
     fn take_notices(&self) -> PyResult<Vec<String>> {
         self.with(|open| Ok(open.agent.take_notices()))
     }
@@ -136,6 +140,10 @@ impl Agent {
             }
             None => Ok(agent.advance(watch)?.is_some()),
         })
+    }
+
+    fn budget(&self) -> PyResult<Option<u64>> {
+        self.with(|open| Ok(open.agent.budget()))
     }
 
     fn finish(&self, py: Python) -> PyResult<()> {
@@ -203,6 +211,10 @@ impl RunToResume {
     fn resume(&self, source: &Bound<Source>, code: &Code) -> PyResult<Agent> {
         let (run, env, code) = (self.with(Option::take)?, source.get().0.clone(), code.0.clone());
         Agent::wrap(source.py(), detached(source.py(), |watch| run.resume(env, code, watch))?)
+    }
+
+    fn confine(&self) -> PyResult<()> {
+        self.with(|run| run.as_mut().map(Resumable::confine))
     }
 
     fn close(&self) {

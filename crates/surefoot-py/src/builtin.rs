@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use numpy::PyArray1;
+use numpy::{PyArray1, PyArray3, PyArrayMethods};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use surefoot::env::{EnvError, Envs, Outcome, Status};
@@ -81,6 +81,19 @@ impl Builtin {
             PyArray1::from_iter(py, outcomes.iter().map(|outcome| outcome.reward)),
             PyArray1::from_iter(py, outcomes.iter().map(|outcome| outcome.status == Status::Terminated)),
         ))
+    }
+
+    /// The picture, and the steps in a second.
+    fn render<'py>(
+        &self,
+        py: Python<'py>,
+        index: usize,
+    ) -> PyResult<Option<(Bound<'py, PyArray3<u8>>, f64)>> {
+        let Some(frame) = self.envs(&[index])?.render(index).map_err(failed)? else { return Ok(None) };
+        Ok(Some((
+            PyArray1::from_vec(py, frame.rgb).reshape([frame.height, frame.width, 3])?,
+            frame.steps_per_second,
+        )))
     }
 
     fn state<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Bound<'py, PyArray1<f64>>> {

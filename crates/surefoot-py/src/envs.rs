@@ -7,7 +7,7 @@ use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
-use surefoot::env::{EnvError, EnvSpec, Envs, NoSnapshot, Outcome, Snapshot, Status};
+use surefoot::env::{EnvError, EnvSpec, Envs, Frame, NoSnapshot, Outcome, Snapshot, Status};
 
 use crate::codec::{Codec, Role, read_mask};
 use crate::errors::{close, in_python};
@@ -31,6 +31,20 @@ impl Spaces {
     pub fn of(owner: &Bound<PyAny>) -> PyResult<Self> {
         Self::new(owner.py(), pythonize::depythonize(&owner.getattr("spec")?)?)
     }
+}
+
+/// The picture of `env` in a Python group or adapter.
+pub fn render(owner: &Py<PyAny>, env: usize) -> Result<Option<Frame>, EnvError> {
+    in_python(|py| {
+        let picture: Option<(usize, usize, Bound<PyBytes>, f64)> =
+            owner.bind(py).call_method1("render", (env,))?.extract()?;
+        Ok(picture.map(|(height, width, rgb, steps_per_second)| Frame {
+            width,
+            height,
+            rgb: rgb.as_bytes().into(),
+            steps_per_second,
+        }))
+    })
 }
 
 struct Member {
@@ -232,6 +246,10 @@ impl Envs for GymEnvs {
         }
         let member = &self.members[env];
         Ok(member.has_mask.then_some(&member.mask))
+    }
+
+    fn render(&mut self, env: usize) -> Result<Option<Frame>, EnvError> {
+        render(&self.group, env)
     }
 
     fn take_restarts(&mut self) -> u64 {

@@ -2,12 +2,14 @@
 
 mod agent;
 mod builtin;
+mod cluster;
 mod codec;
 mod envs;
 mod errors;
 mod mdp;
 mod networks;
 mod policy;
+mod report;
 mod shrink;
 mod signals;
 mod source;
@@ -34,6 +36,7 @@ mod _native {
         errors::SurefootError,
         mdp::{Exact, Mdp},
         policy::{Policy, ValueFunction},
+        report::{Report, Seeds, compare},
         shrink::Shrinker,
         source::Source,
         user_code::Code,
@@ -55,9 +58,15 @@ mod _native {
         Environment::is_native(name)
     }
 
-    /// Runs the command line. `make_source(name, kwargs)` gives a `Source`.
+    /// Runs the command line. `make_source(name, kwargs)` gives a `Source`, and `tune(keywords)` text and data.
     #[pyfunction]
-    fn run_command(py: Python, args: Vec<OsString>, make_source: Py<PyAny>, code: &Code) -> u8 {
+    fn run_command(
+        py: Python,
+        args: Vec<OsString>,
+        make_source: Py<PyAny>,
+        tune: Py<PyAny>,
+        code: &Code,
+    ) -> u8 {
         let environment = |env: &EnvName| {
             Python::attach(|py| {
                 let source =
@@ -66,10 +75,21 @@ mod _native {
             })
             .map_err(from_python)
         };
+        let tune = |keywords: &_| {
+            Python::attach(|py| {
+                Ok(pythonize::depythonize(&tune.bind(py).call1((pythonize::pythonize(py, keywords)?,))?)?)
+            })
+            .map_err(from_python)
+        };
         py.detach(|| {
             surefoot_cli::run(
                 args,
-                surefoot_cli::Host { environment: &environment, code: &code.0, watch: &Signals::new() },
+                surefoot_cli::Host {
+                    environment: &environment,
+                    code: &code.0,
+                    tune: Some(&tune),
+                    watch: &Signals::new(),
+                },
             )
         })
     }

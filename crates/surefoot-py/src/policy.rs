@@ -141,6 +141,11 @@ impl Policy {
         detached(py, |_| policy.save(path))
     }
 
+    fn export_onnx(&self, py: Python, path: PathBuf, masks: Option<bool>) -> PyResult<()> {
+        let policy = self.frozen(py);
+        detached(py, |_| policy.export_onnx(path, masks))
+    }
+
     fn copy(&self, py: Python) -> Self {
         Self {
             predictor: Predictor::new(self.frozen(py)).into(),
@@ -209,11 +214,17 @@ impl Policy {
         seed: u64,
         deterministic: bool,
         max_episode_steps: Option<u64>,
+        video: Option<PathBuf>,
     ) -> PyResult<(Bound<'py, PyAny>, Option<String>)> {
         let (py, env, options) =
             (source.py(), &source.get().0, EvalOptions { episodes, seed, deterministic, max_episode_steps });
         let policy = self.frozen(py);
-        let result = detached(py, |watch| surefoot::evaluate(&policy, env, options, watch))?;
+        let result = detached(py, |watch| match video {
+            Some(path) => {
+                surefoot::video::play(&policy, env, options, &path, watch).map(|(result, _)| result)
+            }
+            None => surefoot::evaluate(&policy, env, options, watch),
+        })?;
         Ok((pythonize(py, &result)?, result.notice()))
     }
 }

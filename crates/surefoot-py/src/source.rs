@@ -7,13 +7,14 @@ use pythonize::{depythonize, pythonize};
 use surefoot::collect::{Collector, Runner, Share, seconds_per_step};
 use surefoot::env::{Envs, Space};
 use surefoot::exact::FiniteMdp;
-use surefoot::settings::Overrides;
-use surefoot::{EnvName, Environment, Error, Features, Result, Settings};
+use surefoot::settings::{Choice, ConfigFile, Overrides};
+use surefoot::{Algorithm, EnvName, Environment, Error, Features, Result, Settings};
 
+use crate::cluster::Portable;
 use crate::envs::GymEnvs;
 use crate::errors::{from_python, to_python};
 use crate::mdp::Mdp;
-use crate::signals::Signals;
+use crate::signals::{Signals, detached};
 use crate::user_code::python_function;
 use crate::vector::VectorEnvs;
 use crate::worker::WorkerChannel;
@@ -35,6 +36,36 @@ impl Source {
 
     fn finite_mdp(&self) -> PyResult<Mdp> {
         self.0.0.finite_mdp().map(Mdp).map_err(to_python)
+    }
+
+    /// The same, with `connect(address)` to give a cluster for it.
+    fn portable(&self, connect: Py<PyAny>) -> Self {
+        Self(Environment(Arc::new(Portable { source: self.0.0.clone(), connect })))
+    }
+
+    /// The algorithm's name, its settings here, and its usual number of steps.
+    fn resolve<'py>(
+        &self,
+        algorithm: &str,
+        settings: &Bound<'py, PyAny>,
+    ) -> PyResult<(&'static str, Bound<'py, PyAny>, u64)> {
+        let (py, overrides) = (settings.py(), depythonize(settings)?);
+        let settings = detached(py, |_| self.0.settings(Algorithm::find(algorithm)?, &overrides))?;
+        Ok((settings.algorithm.name(), pythonize(py, &settings.to_overrides())?, settings.usual_steps()))
+    }
+
+    /// The text of a config file with only these `settings`.
+    fn config_text(&self, algorithm: &str, steps: u64, settings: &Bound<PyAny>) -> PyResult<String> {
+        let (env, env_kwargs) = self.0.0.name().map(|env| (env.name, env.kwargs)).unzip();
+        let (algorithm, env_kwargs) = (Algorithm::find(algorithm).ok(), env_kwargs.unwrap_or_default());
+        Ok(ConfigFile { algorithm, env, env_kwargs, steps: Some(steps), settings: depythonize(settings)? }
+            .to_text())
+    }
+
+    /// The checkup as data and as text.
+    fn check<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, String)> {
+        let checkup = detached(py, |watch| surefoot::check(&self.0, watch))?;
+        Ok((pythonize(py, &checkup)?, checkup.to_string()))
     }
 
     /// The environments of a `_supply.Supply`.
@@ -156,6 +187,12 @@ impl surefoot::Source for PythonSource {
             .into_iter()
             .map(|share| Runner::new(self.open("open", share)?, share).map(Collector::local))
             .collect()
+    }
+
+    fn rendering_env(&self, max_episode_steps: Option<u64>) -> Result<Box<dyn Envs>> {
+        Python::attach(|py| {
+            envs_of(self.supply.bind(py).call_method1("open_for_video", (max_episode_steps,)))
+        })
     }
 
     fn evaluation_envs(&self, _: usize, max_episode_steps: Option<u64>) -> Result<Box<dyn Envs>> {

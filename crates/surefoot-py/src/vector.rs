@@ -2,10 +2,10 @@
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
-use surefoot::env::{EnvError, EnvSpec, Envs, Outcome, Status};
+use surefoot::env::{EnvError, EnvSpec, Envs, Frame, Outcome, Status};
 
 use crate::codec::{Role, read_mask};
-use crate::envs::Spaces;
+use crate::envs::{Spaces, render};
 use crate::errors::in_python;
 
 /// What the adapter's `step` returns.
@@ -135,6 +135,10 @@ impl Envs for VectorEnvs {
                 if mask.is_none() { Ok(false) } else { read_mask(&mask, &mut self.mask).map(|()| true) }
             })?;
         Ok(found.then_some(&self.mask))
+    }
+
+    fn render(&mut self, env: usize) -> Result<Option<Frame>, EnvError> {
+        render(&self.adapter, env)
     }
 
     fn episode_info(&mut self, env: usize) -> Result<Vec<(String, f64)>, EnvError> {

@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use surefoot::collect::{Channel, Share};
-use surefoot::env::random;
+use surefoot::env::{Envs, random};
 use surefoot::{Features, Result, Watch};
 
 use crate::envs::GymEnvs;
 use crate::errors::{close, from_python, to_python};
+use crate::source::Source;
 use crate::user_code::read_features;
 
 /// The parent's end.
@@ -45,7 +46,7 @@ impl Drop for WorkerChannel {
     }
 }
 
-/// The worker's end: the collection loop on a group of environments.
+/// The worker's end: the collection loop on a group of Python environments, or on a built-in `Source`.
 #[pyclass(frozen, module = "surefoot._native")]
 pub struct Runner {
     runner: Mutex<surefoot::collect::Runner>,
@@ -64,13 +65,21 @@ impl Runner {
         generation: u64,
         features: Option<Bound<PyAny>>,
     ) -> PyResult<Self> {
-        let (envs, mut share): (_, Share) = (GymEnvs::new(group)?, pythonize::depythonize(share)?);
+        let mut share: Share = pythonize::depythonize(share)?;
+        let (envs, pulse): (Box<dyn Envs>, _) = match group.cast::<Source>() {
+            Ok(builtin) => {
+                (builtin.get().0.0.evaluation_envs(share.count, None).map_err(to_python)?, Arc::default())
+            }
+            Err(_) => GymEnvs::new(group).map(|envs| {
+                let pulse = Arc::clone(&envs.pulse);
+                (Box::new(envs) as _, pulse)
+            })?,
+        };
         if generation > 0 {
             share.seed = random::derive(!share.seed, generation);
         }
         let features = features.map(|function| read_features(&function)).transpose()?;
-        let pulse = Arc::clone(&envs.pulse);
-        let runner = surefoot::collect::Runner::new(Box::new(envs), share).map_err(to_python)?;
+        let runner = surefoot::collect::Runner::new(envs, share).map_err(to_python)?;
         Ok(Self { runner: runner.into(), features, cancelled: false.into(), pulse })
     }
 

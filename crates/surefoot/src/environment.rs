@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use surefoot_env::builtin::{self, Builtin, Factory};
 use surefoot_env::{Env, Envs, Space};
 
+use crate::cluster::Cluster;
 use crate::collect::{Collector, Runner, Share};
 use crate::error::{Error, Result, refuse, suggestion};
 use crate::exact::{self, FiniteMdp};
@@ -62,6 +63,16 @@ pub trait Source: Send + Sync {
 
     /// Makes at most `count` environments for evaluation, with the given time limit in place of their own.
     fn evaluation_envs(&self, count: usize, max_episode_steps: Option<u64>) -> Result<Box<dyn Envs>>;
+
+    /// The cluster at `address`, ready to run these environments.
+    fn cluster(&self, _address: &str) -> Result<Box<dyn Cluster>> {
+        refuse!("the setting ray needs the Python package")
+    }
+
+    /// Makes one environment that can [render](Envs::render), likewise.
+    fn rendering_env(&self, max_episode_steps: Option<u64>) -> Result<Box<dyn Envs>> {
+        self.evaluation_envs(1, max_episode_steps)
+    }
 
     /// Its transition table, if it has one.
     fn finite_mdp(&self) -> Result<FiniteMdp>;
@@ -184,12 +195,7 @@ impl Source for Native {
     }
 
     fn collectors(&self, settings: &mut Settings, _: Option<&Features>) -> Result<Vec<Collector>> {
-        let reads_info = !settings.info_keys.is_empty() || settings.terminal_on_life_loss;
-        if settings.step_timeout.is_some() || settings.restart_crashed || reads_info {
-            refuse!(
-                "step_timeout, restart_crashed, terminal_on_life_loss and info_keys are for environments written in Python"
-            );
-        }
+        settings.check_native()?;
         // Threads share memory, so processes would only add cost.
         settings.workers = Some(0);
         let runner = |share: Share| Runner::new((self.factory)(share.count), share).map(Collector::local);

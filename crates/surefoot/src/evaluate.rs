@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use surefoot_env::random::{self, RngExt};
-use surefoot_env::{Rng, Status};
+use surefoot_env::{Envs, Rng, Status};
 
 use crate::collect::Stage;
 use crate::environment::Environment;
@@ -32,6 +32,16 @@ pub struct EvalOptions {
 impl Default for EvalOptions {
     fn default() -> Self {
         Self { episodes: 20, seed: 0, deterministic: true, max_episode_steps: None }
+    }
+}
+
+impl EvalOptions {
+    /// Checks the options, and gives the limit that takes the place of the environment's own.
+    pub(crate) fn time_limit(self, policy: &Policy) -> Result<Option<u64>> {
+        if !(1..=MAX_EPISODES).contains(&self.episodes) || self.max_episode_steps == Some(0) {
+            refuse!("episodes must be from 1 to {MAX_EPISODES}, and max_episode_steps at least 1");
+        }
+        Ok(self.max_episode_steps.or(policy.description.max_episode_steps))
     }
 }
 
@@ -67,12 +77,21 @@ pub fn evaluate(
     options: EvalOptions,
     watch: &dyn Watch,
 ) -> Result<Evaluation> {
-    let EvalOptions { episodes, seed, deterministic, .. } = options;
-    if !(1..=MAX_EPISODES).contains(&episodes) || options.max_episode_steps == Some(0) {
-        refuse!("episodes must be from 1 to {MAX_EPISODES}, and max_episode_steps at least 1");
-    }
-    let time_limit = options.max_episode_steps.or(policy.description.max_episode_steps);
-    let envs = env.0.evaluation_envs(episodes.min(SIDE_BY_SIDE), time_limit)?;
+    let time_limit = options.time_limit(policy)?;
+    let envs = env.0.evaluation_envs(options.episodes.min(SIDE_BY_SIDE), time_limit)?;
+    run_episodes(policy, envs, options, watch, |_| Ok(()))
+}
+
+/// The same in `envs`, which `look` gets to see before each step.
+pub(crate) fn run_episodes(
+    policy: &Policy,
+    envs: Box<dyn Envs>,
+    options: EvalOptions,
+    watch: &dyn Watch,
+    mut look: impl FnMut(&mut dyn Envs) -> Result<()>,
+) -> Result<Evaluation> {
+    let (EvalOptions { episodes, seed, deterministic, .. }, time_limit) =
+        (options, options.time_limit(policy)?);
     let (count, lockstep) = (envs.count(), envs.is_lockstep());
     let mut stage = Stage::for_policy(envs, policy, time_limit)?;
 
@@ -85,6 +104,7 @@ pub fn evaluate(
     let (mut returns, mut lengths, mut cut_short) = (vec![0.0; episodes], vec![0; episodes], 0);
     let mut pacer = Pacer::new();
     while !stage.active.is_empty() {
+        look(&mut *stage.envs)?;
         stage.choose(policy, |_, env, distribution, action| {
             if deterministic {
                 distribution.mode(action)

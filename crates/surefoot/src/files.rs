@@ -24,15 +24,26 @@ pub(crate) fn read(path: &Path, max_bytes: u64) -> Result<Vec<u8>> {
 
 /// Writes `bytes` beside `path`, syncs them and renames them into place.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_beside(path, bytes, true)
+}
+
+/// The same without waiting for the disk, for what can be made again.
+pub(crate) fn replace_unsynced(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_beside(path, bytes, false)
+}
+
+fn write_beside(path: &Path, bytes: &[u8], syncs: bool) -> Result<()> {
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let write = || {
         // Opened plainly, so that the file gets the usual permissions and not a temporary file's.
         let mut file =
             tempfile::Builder::new().prefix(PARTIAL_PREFIX).make_in(folder, |path| File::create_new(path))?;
         file.as_file_mut().write_all(bytes)?;
-        file.as_file().sync_all()?;
+        if syncs {
+            file.as_file().sync_all()?;
+        }
         file.persist(path)?;
-        if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+        if syncs && cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
     };
     write().map_err(Error::io(path))
 }

@@ -152,6 +152,7 @@ impl Learner {
         if let Some(baseline) = &mut self.linear_baseline {
             baseline.fit(team, &self.policy, rollout, &samples.targets)?;
         }
+        self.policy.has_met_masks |= samples.old.is_masked();
         let ledger = &mut self.ledger;
         ledger
             .observations

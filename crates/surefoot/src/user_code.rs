@@ -7,7 +7,7 @@ use crate::estimate::BaselineFunction;
 use crate::policy::{Features, Networks};
 use crate::settings::{Baseline, Settings};
 
-/// The parts of a run that are the user's own code, and so are in no file.
+/// What is passed beside the settings, and has to be passed again to resume or to load.
 #[derive(Clone, Default)]
 pub struct UserCode {
     /// φ(s, a), for the setting `features = "user"`.

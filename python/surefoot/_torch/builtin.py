@@ -30,7 +30,9 @@ def mirror(blueprint: dict[str, Any], layers: dict[str, Any], layouts: Sequence[
             features[tower] = x.movedim(1, 3).flatten(1)
         x = torch.cat(features, 1)
         for index in range(depth):
-            x = functional.linear(activation(x) if index else x, tensors[f"layers.{index}.weight"], tensors[f"layers.{index}.bias"])
+            x = functional.linear(
+                activation(x) if index else x, tensors[f"layers.{index}.weight"], tensors[f"layers.{index}.bias"]
+            )
         return x
 
     return Engine(read, network, layouts, (blueprint["inputs"], layers["parameters"]), device)

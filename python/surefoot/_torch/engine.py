@@ -36,7 +36,11 @@ def image(rows: Tensor, slot: dict[str, Any], pixels: Pixels) -> Tensor:
     if slot["is_packed"]:
         size = planes * height * width * depth
         values, own = values.contiguous().view(torch.uint8)[:, :size].float(), slice(4 * start, 4 * start + size)
-        values = values / 255 if pixels is None else ((values - pixels[0][own]) * pixels[1][own]).clamp(-pixels[2], pixels[2])
+        values = (
+            values / 255
+            if pixels is None
+            else ((values - pixels[0][own]) * pixels[1][own]).clamp(-pixels[2], pixels[2])
+        )
     return values.reshape(-1, planes, height, width, depth).movedim(4, 2).flatten(1, 2)
 
 
@@ -76,7 +80,10 @@ class Engine:
         return {name: flat.as_strided(shape, strides, offset) for name, shape, strides, offset in self._layouts}
 
     def _unflatten(self, flat: Floats) -> Tensors:
-        return {name: view.clone(memory_format=torch.contiguous_format) for name, view in self._views(self._tensor(flat)).items()}
+        return {
+            name: view.clone(memory_format=torch.contiguous_format)
+            for name, view in self._views(self._tensor(flat)).items()
+        }
 
     def load(self, parameters: Floats, pixels: tuple[Floats, Floats, float] | None) -> Weights:
         scaling = None if pixels is None else (self._tensor(pixels[0]), self._tensor(pixels[1]), pixels[2])
@@ -113,7 +120,9 @@ class Engine:
     def tangent(self, done: Pass, direction: Floats) -> Floats:
         changes = self._unflatten(direction)
         with _TURN:
-            return _flat(torch.func.jvp(done.function, (done.learned,), ({name: changes[name] for name in done.learned},))[1])
+            return _flat(
+                torch.func.jvp(done.function, (done.learned,), ({name: changes[name] for name in done.learned},))[1]
+            )
 
 
 def _flat(tensor: Tensor) -> Floats:

@@ -37,7 +37,9 @@ class Own:
         for name, tensor in tensors.items():
             self.layouts.append((name, tensor.shape, torch.empty(tensor.shape, device="meta").stride(), size))
             size += tensor.numel()
-        self.values: Floats = np.concatenate([tensor.detach().float().cpu().numpy().ravel() for tensor in tensors.values()])
+        self.values: Floats = np.concatenate(
+            [tensor.detach().float().cpu().numpy().ravel() for tensor in tensors.values()]
+        )
         self.engine = Engine(self._read, self._call, self.layouts, (self._width, size), place, frozen)
 
     def _read(self, rows: Tensor, pixels: Pixels) -> tuple[Any, ...]:
@@ -56,8 +58,12 @@ class Own:
         role, width = self._blueprint["role"], self._blueprint["outputs"]
         if not (isinstance(outputs, Tensor) and outputs.shape[:1] == (rows,) and outputs.numel() == rows * width):
             found = list(outputs.shape) if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
-            meaning = "the logits of discrete actions, then the means of continuous ones" if role == "policy" else "values"
-            raise ValueError(f"the {role} module must give [{rows}, {width}] for {rows} observations ({meaning}), not {found}")
+            meaning = (
+                "the logits of discrete actions, then the means of continuous ones" if role == "policy" else "values"
+            )
+            raise ValueError(
+                f"the {role} module must give [{rows}, {width}] for {rows} observations ({meaning}), not {found}"
+            )
 
     def write_back(self, parameters: Floats) -> None:
         values = {

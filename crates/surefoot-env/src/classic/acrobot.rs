@@ -1,8 +1,8 @@
 use std::f64::consts::PI;
 
-use super::{wrap, write};
+use super::{pictures, wrap, write};
 use crate::random::RngExt;
-use crate::{Action, Env, Rng, Space, Step};
+use crate::{Action, Env, Frame, Rng, Space, Step};
 
 const GRAVITY: f64 = 9.8;
 const MAX_SPINS: [f64; 2] = [4.0 * PI, 9.0 * PI];
@@ -67,6 +67,10 @@ impl Env for Acrobot {
         self.0 = [wrap(next[0]), wrap(next[1]), spin(0), spin(1)];
         let terminated = self.observe(observation) > 1.0;
         Step { reward: if terminated { 0.0 } else { -1.0 }, terminated, truncated: false }
+    }
+
+    fn render(&self) -> Option<Frame> {
+        Some(pictures::acrobot(self.0[0], self.0[1]))
     }
 
     array_snapshots!();

@@ -1,6 +1,6 @@
-use super::write;
+use super::{pictures, write};
 use crate::random::RngExt;
-use crate::{Action, Env, Rng, Space, Step};
+use crate::{Action, Env, Frame, Rng, Space, Step};
 
 const GRAVITY: f64 = 9.8;
 const POLE_MASS: f64 = 0.1;
@@ -51,6 +51,10 @@ impl Env for CartPole {
             terminated: self.0[0].abs() > MAX_POSITION || self.0[2].abs() > MAX_ANGLE,
             truncated: false,
         }
+    }
+
+    fn render(&self) -> Option<Frame> {
+        Some(pictures::cart_pole(self.0[0], self.0[2]))
     }
 
     array_snapshots!();

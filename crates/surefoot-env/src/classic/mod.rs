@@ -17,6 +17,7 @@ mod acrobot;
 mod cart_pole;
 mod mountain_car;
 mod pendulum;
+mod pictures;
 
 pub use acrobot::Acrobot;
 pub use cart_pole::CartPole;

@@ -1,6 +1,6 @@
-use super::write;
+use super::{pictures, write};
 use crate::random::RngExt;
-use crate::{Action, Env, Rng, Space, Step};
+use crate::{Action, Env, Frame, Rng, Space, Step};
 
 const LEFT_WALL: f64 = -1.2;
 const RIGHT_WALL: f64 = 0.6;
@@ -55,6 +55,10 @@ impl Env for MountainCar {
         Step { reward: -1.0, terminated, truncated: false }
     }
 
+    fn render(&self) -> Option<Frame> {
+        Some(pictures::mountain_car(self.0[0], 0.5))
+    }
+
     array_snapshots!();
 }
 
@@ -82,6 +86,10 @@ impl Env for MountainCarContinuous {
         write(observation, self.0);
         let prize = if terminated { 100.0 } else { 0.0 };
         Step { reward: prize - 0.1 * throttle * throttle, terminated, truncated: false }
+    }
+
+    fn render(&self) -> Option<Frame> {
+        Some(pictures::mountain_car(self.0[0], 0.45))
     }
 
     array_snapshots!();

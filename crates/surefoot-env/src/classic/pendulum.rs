@@ -1,8 +1,8 @@
 use std::f64::consts::PI;
 
-use super::{wrap, write};
+use super::{pictures, wrap, write};
 use crate::random::RngExt;
-use crate::{Action, Env, Rng, Space, Step};
+use crate::{Action, Env, Frame, Rng, Space, Step};
 
 const GRAVITY: f64 = 10.0;
 const MAX_TORQUE: f32 = 2.0;
@@ -53,6 +53,10 @@ impl Env for Pendulum {
         let spin = (self.spin + acceleration * TIME_STEP).clamp(-MAX_SPIN, MAX_SPIN);
         write(observation, self.place(self.angle + spin * TIME_STEP, spin));
         Step { reward: -cost, ..Step::default() }
+    }
+
+    fn render(&self) -> Option<Frame> {
+        Some(pictures::pendulum(self.angle))
     }
 
     fn snapshot(&self) -> Option<Vec<f64>> {

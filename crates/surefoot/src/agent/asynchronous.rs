@@ -75,7 +75,7 @@ impl Agent {
                 learner.track_targets(settings, samples);
                 learner.absorb(team, rollout, samples, &mut round.episodes)?;
                 round.report.gradient_norm = Some(slope.norm);
-                round.collect_seconds += collect_seconds / count;
+                round.add(rollout, collect_seconds / count);
                 goes_on = catch_up(copy, shared);
             }
             Ok(())

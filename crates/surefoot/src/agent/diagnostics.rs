@@ -34,6 +34,8 @@ impl Agent {
             .iter()
             .zip(&samples.targets)
             .map(|(value, target)| f64::from(value - target).powi(2));
+        let gaussians =
+            || rows.iter().flat_map(|&row| samples.old.row(&policy.family, row as usize).moments());
         let mut info = BTreeMap::<&str, Vec<f64>>::new();
         for (key, &value) in ledger.recent.iter().flat_map(|episode| &episode.info) {
             info.entry(key).or_default().push(value);
@@ -47,6 +49,14 @@ impl Agent {
             episode_length: mean(ledger.recent.iter().map(|episode| episode.length as f64)),
             kl: finite(kl).unwrap_or(f64::MAX),
             entropy: mean(entropies).unwrap_or_default(),
+            action_std: mean(gaussians().map(|(_, _, log_std)| log_std.into()))
+                .map(f64::exp)
+                .and_then(finite),
+            saturation: mean(
+                gaussians().map(|(slot, mean, _)| f64::from(policy.bounds.effective(slot, mean) != mean)),
+            ),
+            reward_min: round.reward_range.map(|[low, _]| low),
+            reward_max: round.reward_range.map(|[_, high]| high),
             normalizer_kl: self
                 .refresh
                 .take()

@@ -6,8 +6,9 @@ use std::time::Instant;
 use super::Agent;
 use crate::error::{Result, refuse};
 use crate::evaluate::{EvalOptions, evaluate};
-use crate::run::{BEST_POLICY_FILE, Record, checkpoint};
-use crate::settings::ConfigFile;
+use crate::report::{Report, Run};
+use crate::run::{BEST_POLICY_FILE, REPORT_FILE, Record, checkpoint};
+use crate::settings::{Choice, ConfigFile};
 use crate::watch::Watch;
 
 const MAX_STEPS: u64 = 1 << 60;
@@ -53,9 +54,16 @@ impl Agent {
         if self.is_finished() { Ok(None) } else { self.round(watch).map(Some) }
     }
 
-    /// Saves to the run folder, and lets other processes open it.
+    /// Saves to the run folder, writes its report, and lets other processes open it.
     pub fn finish(&mut self) -> Result<()> {
-        let saved = self.save_checkpoint();
+        let saved = self.save_checkpoint().and_then(|()| match self.folder.as_mut() {
+            Some(saving) if saving.folder.has_begun() && saving.reported < self.history.len() => {
+                saving.reported = self.history.len();
+                let path = saving.folder.path.join(REPORT_FILE);
+                self.report().save(&path)
+            }
+            _ => Ok(()),
+        });
         self.folder.iter_mut().for_each(|saving| saving.folder.release());
         saved
     }
@@ -65,13 +73,18 @@ impl Agent {
     }
 
     pub(super) fn write_config(&mut self) -> Result<()> {
-        let Some(saving) = &mut self.folder else { return Ok(()) };
-        let mut settings = self.settings.to_overrides();
-        // Left out, so that the file can start the same run anew in another folder.
-        settings.retain(|name, _| !matches!(name.as_str(), "out" | "overwrite"));
-        let (env, env_kwargs) = self.env.0.name().map(|env| (env.name, env.kwargs)).unzip();
-        let (algorithm, env_kwargs) = (Some(self.settings.algorithm), env_kwargs.unwrap_or_default());
-        saving.folder.begin(&ConfigFile { algorithm, env, env_kwargs, steps: self.budget, settings })
+        let config = self.config();
+        self.folder.iter_mut().try_for_each(|saving| saving.folder.begin(&config))
+    }
+
+    fn config(&self) -> ConfigFile {
+        ConfigFile::of_run(&self.settings, self.env.0.name(), self.budget)
+    }
+
+    /// The curves, the score and the diagnosis of the run so far.
+    pub fn report(&self) -> Report {
+        let name = self.settings.out.clone().unwrap_or_else(|| self.settings.algorithm.name().into());
+        Report::new(vec![Run::new(name, self.config(), &self.history, &self.first_returns)])
     }
 
     fn save_checkpoint(&mut self) -> Result<()> {

@@ -58,6 +58,8 @@ pub struct Agent {
     budget: Option<u64>,
     history: Vec<Record>,
     episodes: VecDeque<Episode>,
+    /// The returns from before anything was learned.
+    first_returns: Vec<f64>,
     best: Option<Policy>,
     folder: Option<Saving>,
     notices: Vec<String>,
@@ -73,6 +75,8 @@ struct Saving {
     saved_at: Instant,
     /// Whether anything has changed since then.
     unsaved: bool,
+    /// The records that the folder's report shows.
+    reported: usize,
 }
 
 impl Agent {

@@ -6,6 +6,7 @@ use super::Agent;
 use crate::environment::{EnvName, Environment};
 use crate::error::{Error, Result};
 use crate::policy::Policy;
+use crate::report::first_returns;
 use crate::run::checkpoint::{self, Checkpoint};
 use crate::run::{BEST_POLICY_FILE, CHECKPOINT_FILE, CONFIG_FILE, POLICY_FILE, RunFolder};
 use crate::settings::{ConfigFile, Settings};
@@ -36,6 +37,16 @@ impl Resumable {
         EnvName::choose(named, self.config.env_name())
     }
 
+    /// Makes the run go on with one thread in this process, wherever it was meant to collect.
+    pub fn confine(&mut self) {
+        let settings = &mut self.config.settings;
+        let needs_workers = settings.get("step_timeout").is_some_and(|timeout| timeout.is_number());
+        settings.extend([("ray".into(), "none".into()), ("workers".into(), u8::from(needs_workers).into())]);
+        if settings.get("asynchronous") != Some(&true.into()) {
+            settings.insert("threads".into(), 1.into());
+        }
+    }
+
     /// The agent as it was at the last checkpoint, or at the start if there is none.
     pub fn resume(self, env: Environment, code: UserCode, watch: &dyn Watch) -> Result<Agent> {
         let Self { mut folder, config, given } = self;
@@ -62,8 +73,9 @@ impl Resumable {
         let lengths = checkpoint.as_ref().map_or([0; 2], |checkpoint| checkpoint.log_lengths);
         let best_path = folder.path.join(BEST_POLICY_FILE);
         let history = folder.rewind(lengths)?;
+        let first_returns = first_returns(&folder.path)?;
         let mut agent = Agent::assemble(env, settings, code, Some(folder), checkpoint, watch)?;
-        (agent.history, agent.budget) = (history, config.steps);
+        (agent.history, agent.budget, agent.first_returns) = (history, config.steps, first_returns);
         if agent.learner.ledger.best_return.is_some() {
             agent.best = Some(Policy::load_with(&best_path, &agent.code)?);
         }

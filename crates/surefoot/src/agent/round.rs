@@ -3,9 +3,10 @@
 use std::time::Instant;
 
 use super::{Agent, Batch};
-use crate::collect::Episode;
+use crate::collect::{Episode, Rollout};
 use crate::error::{Result, refuse};
 use crate::estimate::Estimator;
+use crate::report::FIRST_EPISODES;
 use crate::run::Record;
 use crate::update::{Context, Report};
 use crate::watch::Watch;
@@ -18,6 +19,18 @@ pub(super) struct Round {
     pub report: Report,
     pub episodes: Vec<Episode>,
     pub collect_seconds: f64,
+    pub reward_range: Option<[f64; 2]>,
+}
+
+impl Round {
+    pub fn add(&mut self, rollout: &Rollout, collect_seconds: f64) {
+        self.collect_seconds += collect_seconds;
+        let widen = |[low, high]: [f64; 2], &reward: &f64| {
+            [if reward < low { reward } else { low }, if reward > high { reward } else { high }]
+        };
+        let known = self.reward_range.or(rollout.rewards.first().map(|&first| [first; 2]));
+        self.reward_range = known.map(|known| rollout.rewards.iter().fold(known, widen));
+    }
 }
 
 impl Agent {
@@ -92,7 +105,7 @@ impl Agent {
             &mut self.learner,
             Context { settings: &self.settings, samples, watch },
         )?;
-        round.collect_seconds += *collect_seconds;
+        round.add(rollout, *collect_seconds);
         self.learner.absorb(team, rollout, samples, &mut round.episodes)
     }
 
@@ -121,6 +134,8 @@ impl Agent {
             self.refresh = None;
             self.folder.iter_mut().for_each(|saving| saving.strayed = true);
         })?;
+        let missing = FIRST_EPISODES.saturating_sub(self.first_returns.len());
+        self.first_returns.extend(round.episodes.iter().take(missing).map(|episode| episode.total_reward));
         self.episodes.extend(round.episodes);
         self.episodes.drain(..self.episodes.len().saturating_sub(KEPT_EPISODES));
         self.history.push(record);

@@ -60,7 +60,10 @@ impl Agent {
             );
         }
         check_memory(&settings, 0)?;
-        let collectors = env.0.collectors(&mut settings, code.features.as_ref())?;
+        let collectors = match settings.ray.clone() {
+            Some(address) => env.0.cluster(&address)?.collectors(&mut settings, code.features.as_ref())?,
+            None => env.0.collectors(&mut settings, code.features.as_ref())?,
+        };
         let crew = Crew::new(collectors, settings.n_envs, watch)?;
         let (learner, envs) = match checkpoint {
             Some(Checkpoint { learner, envs, .. }) => (learner, Some(envs)),
@@ -93,6 +96,7 @@ impl Agent {
             budget: None,
             history: Vec::new(),
             episodes: Default::default(),
+            first_returns: Vec::new(),
             best: None,
             folder: None,
             notices: Vec::new(),
@@ -108,7 +112,8 @@ impl Agent {
         if let Some(folder) = folder {
             let strayed = envs.is_some();
             let envs = envs.map_or_else(|| agent.crew.state(watch), Ok)?;
-            agent.folder = Some(Saving { folder, envs, strayed, saved_at: Instant::now(), unsaved: true });
+            agent.folder =
+                Some(Saving { folder, envs, strayed, saved_at: Instant::now(), unsaved: true, reported: 0 });
         }
         Ok(agent)
     }

@@ -8,6 +8,7 @@ use plotters::prelude::*;
 use super::Curve;
 use crate::error::{Error, Result};
 use crate::files;
+use crate::finding::short;
 
 type Drawn = Result<(), Box<dyn std::error::Error>>;
 
@@ -88,15 +89,5 @@ impl Curve {
             .label_font(("sans-serif", 15))
             .background_style(WHITE.mix(0.8))
             .draw()?)
-    }
-}
-
-/// Three significant digits.
-fn short(number: f64) -> String {
-    let rounded: f64 = format!("{number:.2e}").parse().unwrap_or(number);
-    if rounded == 0.0 || (1e-3..1e5).contains(&rounded.abs()) {
-        format!("{}", rounded + 0.0)
-    } else {
-        format!("{rounded:e}")
     }
 }

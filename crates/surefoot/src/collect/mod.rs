@@ -5,21 +5,22 @@
 
 mod collector;
 mod crew;
-mod pace;
 mod replay;
 mod rollout;
 mod runner;
 mod stage;
+mod tryout;
 mod vine;
 mod wire;
 
 pub use collector::{Channel, Collector};
 pub(crate) use crew::{Crew, Member};
-pub use pace::seconds_per_step;
 pub use rollout::Episode;
 pub(crate) use rollout::{End, Rollout, Segment};
 pub(crate) use runner::{EnvState, Plan, Quota};
 pub use runner::{Runner, Share};
 pub use stage::Rules;
 pub(crate) use stage::Stage;
+pub use tryout::seconds_per_step;
+pub(crate) use tryout::snapshot_fault;
 pub(crate) use vine::VinePlan;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use surefoot_env::builtin::{Factory, factory};
 use surefoot_env::random::RngExt;
-use surefoot_env::{Action, Env, Rng, Space, Step};
+use surefoot_env::{Action, Canvas, Env, Frame, Rng, Space, Step};
 
 use super::FiniteMdp;
 use super::mdp::Outcome;
@@ -84,6 +84,19 @@ impl Env for MdpEnv {
         self.state = outcome.next();
         observation[0] = self.state as f32;
         Step { reward: outcome.reward, terminated: outcome.terminal(), truncated: false }
+    }
+
+    /// The states as a square of dots, row by row.
+    fn render(&self) -> Option<Frame> {
+        let states = self.sampler.mdp.n_states();
+        let side = (states as f64).sqrt().ceil() as usize;
+        let mut canvas =
+            Canvas::new([0.5 * (side - 1) as f64, -0.5 * ((states - 1) / side) as f64], 1.6 * side as f64);
+        let place = |state: usize| [[(state % side) as f64, -((state / side) as f64)]];
+        (0..if side <= 64 { states } else { 0 })
+            .for_each(|state| canvas.line(&place(state), 0.2, Canvas::GREY));
+        canvas.line(&place(self.state), (0.01 * side as f64).max(0.4), Canvas::BLUE);
+        Some(canvas.frame(5.0))
     }
 
     fn snapshot(&self) -> Option<Vec<f64>> {

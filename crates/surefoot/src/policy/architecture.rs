@@ -219,7 +219,11 @@ impl Architecture {
         };
         let mut network = Network::zeros(&shape, SimdLevel::active());
         if let Some(rng) = head.rng {
-            network.initialize(head.gain, head.constant, rng);
+            network.initialize(
+                [head.first_gain.unwrap_or(std::f32::consts::SQRT_2), head.gain],
+                head.constant,
+                rng,
+            );
         }
         Ok(Box::new(network))
     }
@@ -259,7 +263,9 @@ fn towers(
 #[derive(Default)]
 pub(crate) struct Head<'a> {
     pub outputs: usize,
+    /// Of the last layer, and of the first hidden one if that is not the usual.
     pub gain: f32,
+    pub first_gain: Option<f32>,
     pub constants: usize,
     pub constant: f32,
     /// Without it, the parameters are left for a file to fill.

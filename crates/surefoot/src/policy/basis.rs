@@ -27,7 +27,12 @@ pub(super) struct Tiling {
 }
 
 impl Tiling {
-    fn side(self, element: Element) -> usize {
+    /// How far `grid` is moved along `dimension`, in tiles. Odd multiples keep the grids off the diagonal.
+    pub fn shift(self, grid: usize, dimension: usize) -> f32 {
+        (grid * (2 * dimension + 1) % self.grids) as f32 / self.grids as f32
+    }
+
+    pub fn side(self, element: Element) -> usize {
         match element {
             // The shift pushes the top of the range into one more tile.
             Element::Real { .. } => self.tiles + 1,
@@ -48,8 +53,7 @@ impl Tiling {
                 let cell = match element {
                     Element::Choice(_) => value as usize,
                     Element::Real { .. } => {
-                        // Odd multiples keep the grids from lining up along the diagonal.
-                        let shift = (grid * (2 * dimension + 1) % self.grids) as f32 / self.grids as f32;
+                        let shift = self.shift(grid, dimension);
                         ((position(element, value) * self.tiles as f32 + shift) as usize).min(self.tiles)
                     }
                 };

@@ -62,6 +62,11 @@ impl Bounds {
             .collect()
     }
 
+    /// The centres and the radii of the elements in `span`.
+    pub fn scaling(&self, span: std::ops::Range<usize>) -> [Vec<f32>; 2] {
+        self.0[span].iter().map(|bound| (bound.centre, bound.radius)).collect::<(Vec<_>, Vec<_>)>().into()
+    }
+
     /// The inverse of [`Bounds::unclipped`].
     pub fn samples(&self, actions: &[f32]) -> Vec<f32> {
         actions

@@ -86,6 +86,10 @@ impl Distributions {
         }
     }
 
+    pub fn is_masked(&self) -> bool {
+        self.is_masked
+    }
+
     pub fn rows(&self, family: &Family) -> usize {
         self.logs.len() / family.width
     }
@@ -128,6 +132,11 @@ impl<'a> Distribution<'a> {
     fn gaussians(self) -> impl Iterator<Item = (usize, usize, usize)> + 'a {
         let (means, spreads) = (self.family.logits, self.family.width - self.family.reals.len());
         self.family.reals.iter().enumerate().map(move |(index, &slot)| (slot, means + index, spreads + index))
+    }
+
+    /// For each Gaussian: its element, its mean and its log σ.
+    pub fn moments(self) -> impl Iterator<Item = (usize, f32, f32)> + 'a {
+        self.gaussians().map(move |(slot, mean, spread)| (slot, self.logs[mean], self.logs[spread]))
     }
 
     /// The probabilities of all choices.

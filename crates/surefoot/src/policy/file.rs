@@ -20,6 +20,8 @@ struct Header {
     description: Description,
     /// How many observations the normaliser has seen, if there is one.
     normalizer_count: Option<f64>,
+    #[serde(default)]
+    has_met_masks: bool,
 }
 
 impl Policy {
@@ -59,14 +61,20 @@ impl Policy {
             archive.put_floats("features", shape, values);
         }
         let normalizer_count = self.encoder.normalizer.as_ref().map(|normalizer| normalizer.count);
-        archive
-            .write(FORMAT, &Header { description: Description::clone(&self.description), normalizer_count })
+        archive.write(
+            FORMAT,
+            &Header {
+                description: Description::clone(&self.description),
+                normalizer_count,
+                has_met_masks: self.has_met_masks,
+            },
+        )
     }
 
     /// The inverse of [`Policy::to_bytes`].
     pub fn from_bytes(bytes: &[u8], code: &UserCode) -> Result<Self> {
         let mut code = code.clone();
-        let (archive, Header { description, normalizer_count }) =
+        let (archive, Header { description, normalizer_count, has_met_masks }) =
             Archive::read(FORMAT, bytes).map_err(Error::damaged)?;
         if let Architecture::FeatureArray { count } = description.architecture {
             let values =
@@ -79,6 +87,7 @@ impl Policy {
         }
         let mut policy = Self::build(description, &code, None, archive.capacity().min(MAX_PARAMETERS))?;
         policy.model.set_parameters(&archive.get_like("", &*policy.model).map_err(Error::damaged)?);
+        policy.has_met_masks = has_met_masks;
         if let Some(count) = normalizer_count {
             let vector = |name| archive.floats(name, &[policy.encoder.raw_width()]).map_err(Error::damaged);
             let (mean, scale) = (vector("normalizer.mean")?, vector("normalizer.scale")?);

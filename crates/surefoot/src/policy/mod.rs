@@ -12,6 +12,7 @@ mod file;
 pub(crate) mod images;
 pub mod networks;
 mod normalizer;
+mod onnx;
 mod packing;
 mod predictor;
 
@@ -19,7 +20,7 @@ use std::sync::Arc;
 
 pub(crate) use actor::Actor;
 pub(crate) use architecture::{Architecture, Head, MAX_PARAMETERS};
-pub(crate) use bounds::Bounds;
+pub(crate) use bounds::{Bounds, is_bounded};
 pub(crate) use distribution::{Distribution, Distributions};
 pub(crate) use encoder::Encoder;
 pub(crate) use family::{Family, Layout, is_forbidden};
@@ -69,6 +70,8 @@ pub struct Policy {
     pub(crate) model: Box<dyn Model>,
     pub(crate) family: Arc<Family>,
     pub(crate) bounds: Arc<Bounds>,
+    /// Whether a mask has ever forbidden an action in its training.
+    pub(crate) has_met_masks: bool,
 }
 
 impl Policy {
@@ -90,6 +93,7 @@ impl Policy {
         let head = Head {
             constant: start.as_ref().map_or(0.0, |(_, log_std)| *log_std),
             rng: start.map(|(rng, _)| rng),
+            first_gain: images.is_empty().then(|| first_gain(space)),
             ..head(&family)
         };
         let model = match architecture {
@@ -99,7 +103,15 @@ impl Policy {
             _ => architecture.model(&encoder, 0, head, max_parameters)?,
         };
         let bounds = Bounds::new(action_space).into();
-        Ok(Self { description: description.into(), stack, encoder, model, family: family.into(), bounds })
+        Ok(Self {
+            description: description.into(),
+            stack,
+            encoder,
+            model,
+            family: family.into(),
+            bounds,
+            has_met_masks: false,
+        })
     }
 
     /// Makes a built-in network learn in `networks`.
@@ -218,6 +230,12 @@ impl Policy {
         }
         Ok(())
     }
+}
+
+/// Among many quantities, most are of little use, and the first layer should not start out listening to them all.
+fn first_gain(space: &Space) -> f32 {
+    let quantities = space.elements().iter().filter(|element| element.choices().is_none()).count();
+    (20.0 / quantities as f32).clamp(0.2, 1.0) * std::f32::consts::SQRT_2
 }
 
 fn head(family: &Family) -> Head<'static> {

@@ -5,8 +5,8 @@ use std::io::{ErrorKind, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::Record;
 use super::log::Log;
+use super::{Record, events};
 use crate::collect::Episode;
 use crate::error::{Error, Result};
 use crate::files;
@@ -25,11 +25,22 @@ pub const POLICY_FILE: &str = "policy.safetensors";
 pub const BEST_POLICY_FILE: &str = "best_policy.safetensors";
 /// Everything needed to resume.
 pub const CHECKPOINT_FILE: &str = "checkpoint.safetensors";
+/// The charts and the diagnosis.
+pub const REPORT_FILE: &str = "report.html";
+const EVENTS_FILE: &str = "events.out.tfevents.surefoot";
 const LOCK_FILE: &str = ".lock";
 
 /// In the order of removal: without its config a folder cannot be resumed, so no mixed run can arise.
-const RUN_FILES: [&str; 6] =
-    [CONFIG_FILE, CHECKPOINT_FILE, METRICS_FILE, EPISODES_FILE, POLICY_FILE, BEST_POLICY_FILE];
+const RUN_FILES: [&str; 8] = [
+    CONFIG_FILE,
+    CHECKPOINT_FILE,
+    METRICS_FILE,
+    EPISODES_FILE,
+    POLICY_FILE,
+    BEST_POLICY_FILE,
+    EVENTS_FILE,
+    REPORT_FILE,
+];
 
 pub(crate) struct RunFolder {
     pub path: PathBuf,
@@ -37,28 +48,29 @@ pub(crate) struct RunFolder {
     lock: Option<File>,
     /// Written into the lock file, to notice if somebody else has had the folder meanwhile.
     token: String,
-    /// The metrics and the episodes, once the run has begun.
-    logs: Option<[Log; 2]>,
+    /// The metrics, the episodes and the events, once the run has begun.
+    logs: Option<[Log; 3]>,
 }
 
 impl RunFolder {
+    /// Refuses a folder that holds a run, unless that may be overwritten.
+    pub fn check_free(path: &Path, overwrite: bool) -> Result<()> {
+        let Some(name) = RUN_FILES.iter().find(|name| !overwrite && path.join(name).exists()) else {
+            return Ok(());
+        };
+        let message = format!(
+            "this folder already holds a run ({name}): resume it, choose another folder, or set overwrite"
+        );
+        Err(failure(path, ErrorKind::AlreadyExists, &message))
+    }
+
     /// Claims `path` for a new run. An old run there is not touched until the new one begins.
     pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
-        let refuse_run = || match RUN_FILES.iter().find(|name| !overwrite && path.join(name).exists()) {
-            Some(name) => Err(failure(
-                path,
-                ErrorKind::AlreadyExists,
-                &format!(
-                    "this folder already holds a run ({name}): resume it, choose another folder, or set overwrite"
-                ),
-            )),
-            None => Ok(()),
-        };
-        refuse_run()?;
+        Self::check_free(path, overwrite)?;
         fs::create_dir_all(path).map_err(Error::io(path))?;
         let folder = Self::claim(path)?;
         // Another run may have come and gone before the lock was ours.
-        refuse_run().map(|()| folder)
+        Self::check_free(path, overwrite).map(|()| folder)
     }
 
     /// Claims a folder that holds a run.
@@ -115,16 +127,23 @@ impl RunFolder {
             }
         }
         files::replace(&self.path.join(CONFIG_FILE), config.to_text().as_bytes())?;
-        if self.has_begun() { Ok(()) } else { self.open_logs([0; 2]) }
+        if self.has_begun() { Ok(()) } else { self.rewind([0; 2]).map(drop) }
     }
 
     /// Cuts the logs back to a checkpoint's `lengths`, and returns the records before it.
     pub fn rewind(&mut self, lengths: [u64; 2]) -> Result<Vec<Record>> {
-        self.open_logs(lengths)?;
-        self.logs.as_ref().map_or(Ok(Vec::new()), |[metrics, _]| metrics.read())
+        let [metrics, episodes] = self.open_logs(lengths)?;
+        let records: Vec<Record> = metrics.read()?;
+        // The events only repeat the records, so they are simply written anew.
+        let start = now() - records.last().map_or(0.0, |last| last.seconds);
+        let all = records.iter().map(|record| events::event(record, start + record.seconds));
+        let mut events = Log::open(self.path.join(EVENTS_FILE), 0)?;
+        events.append_bytes(&[events::header(start)].into_iter().chain(all).collect::<Vec<_>>().concat())?;
+        self.logs = Some([metrics, episodes, events]);
+        Ok(records)
     }
 
-    fn open_logs(&mut self, [metrics, episodes]: [u64; 2]) -> Result<()> {
+    fn open_logs(&mut self, [metrics, episodes]: [u64; 2]) -> Result<[Log; 2]> {
         if let Some(lock) = &mut self.lock {
             let sign = lock
                 .set_len(0)
@@ -137,25 +156,23 @@ impl RunFolder {
                 fs::remove_file(entry.path()).map_err(Error::io(&entry.path()))?;
             }
         }
-        self.logs = Some([
+        Ok([
             Log::open(self.path.join(METRICS_FILE), metrics)?,
             Log::open(self.path.join(EPISODES_FILE), episodes)?,
-        ]);
-        Ok(())
+        ])
     }
 
-    /// Adds to both logs, or to neither.
+    /// Adds to every log, or to none.
     pub fn log(&mut self, record: &Record, episodes: &[Episode]) -> Result<()> {
         self.hold()?;
-        let Some([metrics_log, episodes_log]) = &mut self.logs else { return Ok(()) };
-        let before = [metrics_log.len, episodes_log.len];
-        episodes_log
+        let Some(logs) = &mut self.logs else { return Ok(()) };
+        let before = logs.each_ref().map(|log| log.len);
+        logs[1]
             .append(episodes)
-            .and_then(|()| metrics_log.append(std::slice::from_ref(record)))
-            .inspect_err(|_| {
-                // The write's own error is the one to report, and resuming cuts the logs again.
-                let _ = (metrics_log.cut(before[0]), episodes_log.cut(before[1]));
-            })
+            .and_then(|()| logs[0].append(std::slice::from_ref(record)))
+            .and_then(|()| logs[2].append_bytes(&events::event(record, now())))
+            // The write's own error is the one to report, and resuming cuts the logs again.
+            .inspect_err(|_| logs.iter_mut().zip(before).for_each(|(log, len)| drop(log.cut(len))))
     }
 
     /// Saves the policy and the checkpoint that `encode` makes from the lengths of the logs.
@@ -165,9 +182,9 @@ impl RunFolder {
         encode: impl FnOnce([u64; 2]) -> Result<Vec<u8>>,
     ) -> Result<()> {
         self.hold()?;
-        let Some(logs) = &self.logs else { return Ok(()) };
-        logs.iter().try_for_each(Log::sync)?;
-        files::replace(&self.path.join(CHECKPOINT_FILE), &encode(logs.each_ref().map(|log| log.len))?)?;
+        let Some([metrics, episodes, _]) = &self.logs else { return Ok(()) };
+        metrics.sync().and(episodes.sync())?;
+        files::replace(&self.path.join(CHECKPOINT_FILE), &encode([metrics.len, episodes.len])?)?;
         policy.save(self.path.join(POLICY_FILE))
     }
 }
@@ -176,6 +193,10 @@ impl Drop for RunFolder {
     fn drop(&mut self) {
         self.release();
     }
+}
+
+fn now() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }
 
 fn lock(folder: &Path) -> Result<File> {
@@ -198,4 +219,20 @@ fn lock(folder: &Path) -> Result<File> {
 
 fn failure(path: &Path, kind: ErrorKind, message: &str) -> Error {
     Error::io(path)(std::io::Error::new(kind, message))
+}
+
+/// Makes `runs/WORK-ENV-N` for the first N that is free.
+pub fn new_folder(work: &str, env: &str) -> Result<PathBuf> {
+    let env = env.replace(|letter: char| !letter.is_alphanumeric() && letter != '_', "-");
+    let runs = Path::new("runs");
+    std::fs::create_dir_all(runs).map_err(|source| Error::Io { path: runs.into(), source })?;
+    let mut number = 1;
+    loop {
+        let path = runs.join(format!("{work}-{env}-{number}"));
+        match std::fs::create_dir(&path) {
+            Ok(()) => return Ok(path),
+            Err(source) if source.kind() == ErrorKind::AlreadyExists => number += 1,
+            Err(source) => return Err(Error::Io { path, source }),
+        }
+    }
 }

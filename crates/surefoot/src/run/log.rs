@@ -1,4 +1,4 @@
-//! A JSON Lines file that can be cut back to a checkpoint.
+//! A file that grows, usually by JSON lines, and can be cut back to a checkpoint.
 
 use std::fs::File;
 use std::io::{BufReader, Seek, SeekFrom, Write};
@@ -51,8 +51,12 @@ impl Log {
             serde_json::to_writer(&mut lines, item).map_err(Error::format(&self.path))?;
             lines.push(b'\n');
         }
-        self.file.write_all(&lines).map_err(Error::io(&self.path))?;
-        self.len += lines.len() as u64;
+        self.append_bytes(&lines)
+    }
+
+    pub fn append_bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        self.file.write_all(bytes).map_err(Error::io(&self.path))?;
+        self.len += bytes.len() as u64;
         Ok(())
     }
 

@@ -1,12 +1,18 @@
-//! What a run leaves behind and shows: records, the run folder, checkpoints and the progress bar.
+//! What a run leaves behind and shows: records, the run folder, groups of seeds, checkpoints and the progress bar.
 
 pub(crate) mod checkpoint;
+mod events;
 mod folder;
+mod group;
 mod log;
 mod progress;
 mod record;
 
 pub(crate) use folder::RunFolder;
-pub use folder::{BEST_POLICY_FILE, CHECKPOINT_FILE, CONFIG_FILE, EPISODES_FILE, METRICS_FILE, POLICY_FILE};
+pub use folder::{
+    BEST_POLICY_FILE, CHECKPOINT_FILE, CONFIG_FILE, EPISODES_FILE, METRICS_FILE, POLICY_FILE, REPORT_FILE,
+    new_folder,
+};
+pub use group::{Group, GroupRun, parse_seeds};
 pub use progress::Progress;
 pub use record::Record;

@@ -16,13 +16,22 @@ pub struct Progress(ProgressBar);
 impl Progress {
     /// A bar on `target` for a run that has taken `steps` of its `total`.
     pub fn new(target: ProgressDrawTarget, steps: u64, total: u64) -> Self {
+        Self::with_template(TEMPLATE, target, steps, total)
+    }
+
+    /// A bar for the `total` steps of several runs, which have no one return.
+    pub fn of_group(target: ProgressDrawTarget, total: u64) -> Self {
+        Self::with_template(&TEMPLATE.replace("return {msg}  ", ""), target, 0, total)
+    }
+
+    fn with_template(template: &str, target: ProgressDrawTarget, steps: u64, total: u64) -> Self {
         let speed = move |state: &ProgressState, text: &mut dyn std::fmt::Write| {
             let seconds = state.elapsed().max(Duration::from_millis(1)).as_secs_f64();
             let _ =
                 write!(text, "{}", HumanCount((state.pos().saturating_sub(steps) as f64 / seconds) as u64));
         };
         let style =
-            ProgressStyle::with_template(TEMPLATE).expect("the template is valid").with_key("speed", speed);
+            ProgressStyle::with_template(template).expect("the template is valid").with_key("speed", speed);
         let bar = ProgressBar::with_draw_target(Some(total), target)
             .with_style(style)
             .with_message("-")

@@ -25,6 +25,18 @@ pub struct Record {
     pub kl: f64,
     /// The mean entropy of the policy that collected, with action bounds counted as −1 and 1.
     pub entropy: f64,
+    /// The geometric mean of the continuous actions' standard deviations, in the same unit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action_std: Option<f64>,
+    /// The share of continuous actions whose mean was at or beyond a bound.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saturation: Option<f64>,
+    /// The least reward since the last record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reward_min: Option<f64>,
+    /// The greatest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reward_max: Option<f64>,
     /// The mean KL by which refreshing the observation normaliser moved the policy before this iteration.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub normalizer_kl: Option<f64>,

@@ -98,6 +98,8 @@ settings! {
         threads: usize = std::thread::available_parallelism().map_or(1, usize::from), Within(1.0, 1024.0), ALWAYS;
         /// Processes for Python environments, or 0 for this one; by default whichever is faster
         workers: Option<usize> = None, Within(0.0, 1024.0), ALWAYS;
+        /// Collect on Ray: auto, local, or a cluster's address; workers is then the number of actors
+        ray: Option<String> = None, Any, ALWAYS;
         /// The run folder; on the command line, by default a new one under runs
         out: Option<PathBuf> = None, Any, ALWAYS;
         /// Replace the run that the folder already holds
@@ -234,14 +236,14 @@ settings! {
         /// The weight of the entropy bonus
         ent_coef: f64 = 0.0, Within(-1e6, 1e6), ALWAYS;
         /// The weight of a bonus that keeps continuous actions noisy, as a share of the advantages' deviation;
-        /// it falls on the linear schedule
+        /// it falls on the linear schedule, and with more than three actions
         noise_bonus: f64 = 0.045, Within(0.0, 1e6), ALWAYS;
         /// Conjugate-gradient steps
-        cg_max_steps: usize = 10, Within(1.0, 1e6), FISHER;
+        cg_max_steps: usize = 15, Within(1.0, 1e6), FISHER;
         /// Added to the Fisher matrix's diagonal
-        cg_damping: f64 = 0.1, Within(0.0, 1e9), FISHER;
+        cg_damping: f64 = 0.3, Within(0.0, 1e9), FISHER;
         /// The share of the batch in Fisher products
-        fisher_fraction: f64 = 0.25, Share, FISHER;
+        fisher_fraction: f64 = 0.5, Share, FISHER;
         /// Step lengths to try
         line_search_max_iter: usize = 10, Within(1.0, 1e4), SEARCH;
         /// Each length as a share of the one before

@@ -8,6 +8,11 @@ use super::{Algorithm, FeatureKind, PolicyKind, Sampling, Schedule, Settings, Ta
 const BATCH_STEPS: usize = 2048;
 
 impl Settings {
+    /// The steps of a run for which none were asked.
+    pub fn usual_steps(&self) -> u64 {
+        if self.is_convolutional() { 2_000_000 } else { 500_000 }
+    }
+
     pub(super) fn pick_parts(&mut self) {
         match self.algorithm {
             Algorithm::Reinforce => self.target = Target::RewardToGo,
@@ -40,8 +45,8 @@ impl Settings {
             Update::Natural | Update::TrustRegion => {
                 // Without a line search, steps have to be more careful.
                 self.target_kl = Some(if self.update == Update::TrustRegion { 0.025 } else { 0.015 });
-                self.kl_schedule = Schedule::Linear;
-                self.fit_critic_apart(8, 128);
+                (self.kl_schedule, self.log_std_init) = (Schedule::Linear, -0.8);
+                self.fit_critic_apart(4, 128);
                 (self.lr_schedule, self.max_grad_norm) = (Schedule::Constant, None);
             }
             Update::KlPenalty | Update::Clipped => {
@@ -82,12 +87,16 @@ impl Settings {
             PolicyKind::TrpoCnn => vec![20],
             _ => vec![256],
         };
-        (self.activation, self.gamma, self.ent_coef) = (Activation::Relu, self.gamma.min(0.99), 0.01);
+        (self.activation, self.gamma, self.ent_coef) = (Activation::Elu, self.gamma.min(0.99), 0.01);
+        self.gae_lambda = self.gae_lambda.min(0.9);
         (self.learning_rate, self.critic_learning_rate) = (5e-4, None);
         (self.n_epochs, self.batch_size) = (3, 256);
         self.n_critic_updates = self.n_critic_updates.min(2);
-        if !self.is_first_order() {
-            (self.target_kl, self.fisher_fraction) = (Some(0.01), 0.125);
+        if self.has_epochs() {
+            self.n_steps = self.n_steps.div_ceil(2);
+        } else if !self.is_first_order() {
+            (self.target_kl, self.learning_rate) = (Some(0.01), 3e-4);
+            (self.fisher_fraction, self.cg_max_steps, self.cg_damping) = (0.125, 10, 0.1);
         }
     }
 
@@ -104,7 +113,8 @@ impl Settings {
             (self.learning_rate, self.critic_learning_rate) = (2e-3, Some(1e-3));
             self.fit_critic_apart(2, 256);
         } else {
-            self.gamma = 0.985;
+            // The deviation of so few advantages is mostly noise.
+            (self.gamma, self.normalize_advantage) = (0.99, false);
             self.n_steps = 80_usize.div_ceil(self.n_envs).max(5);
             (self.optimizer, self.critic_learning_rate) = (OptimizerKind::RmsProp, Some(2e-3));
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::value::SettingValue;
-use super::{Algorithm, Choice, Overrides, parse_count};
+use super::{Algorithm, Choice, Overrides, Settings, parse_count};
 use crate::environment::EnvName;
 use crate::error::{Error, Result};
 use crate::files;
@@ -28,6 +28,21 @@ pub struct ConfigFile {
 }
 
 impl ConfigFile {
+    /// What repeats a run.
+    pub(crate) fn of_run(settings: &Settings, env: Option<EnvName>, steps: Option<u64>) -> Self {
+        let mut named = settings.to_overrides();
+        // Left out, so that the file can start the same run anew in another folder.
+        named.retain(|name, _| !matches!(name.as_str(), "out" | "overwrite"));
+        let (env, env_kwargs) = env.map(|env| (env.name, env.kwargs)).unzip();
+        Self {
+            algorithm: Some(settings.algorithm),
+            env,
+            env_kwargs: env_kwargs.unwrap_or_default(),
+            steps,
+            settings: named,
+        }
+    }
+
     /// Reads the file at `path`.
     pub fn read(path: &Path) -> Result<Self> {
         let text = String::from_utf8(files::read(path, MAX_BYTES)?).map_err(Error::format(path))?;

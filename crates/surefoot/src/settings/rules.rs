@@ -126,6 +126,20 @@ impl Settings {
         Ok(())
     }
 
+    /// Refuses what built-in environments have no use for.
+    pub fn check_native(&self) -> Result<()> {
+        if self.step_timeout.is_some()
+            || self.restart_crashed
+            || self.terminal_on_life_loss
+            || !self.info_keys.is_empty()
+        {
+            refuse!(
+                "step_timeout, restart_crashed, terminal_on_life_loss and info_keys are for environments written in Python"
+            );
+        }
+        Ok(())
+    }
+
     fn check_networks(&self) -> Result<()> {
         for (name, layers) in [("net_arch", self.net_arch.len()), ("conv_layers", self.conv_layers.len())] {
             if layers > MAX_LAYERS {
@@ -139,10 +153,12 @@ impl Settings {
             );
         }
         if self.policy == PolicyKind::User
-            && (self.workers.is_some_and(|workers| workers > 0) || self.step_timeout.is_some())
+            && (self.workers.is_some_and(|workers| workers > 0)
+                || self.step_timeout.is_some()
+                || self.ray.is_some())
         {
             refuse!(
-                "your own policy network acts in this process, so it cannot have workers or a step_timeout"
+                "your own policy network acts in this process, so it cannot have workers, ray or a step_timeout"
             );
         }
         if self.frame_stack > 1 && (self.features == FeatureKind::User || self.baseline == Baseline::User) {

@@ -58,7 +58,9 @@ impl<'a> Surrogate<'a> {
         let bonus = settings.noise_bonus
             * Schedule::Linear.factor(settings.progress(steps))
             * samples.advantage_deviation;
-        let noise_bonus = if family.gaussians() > 0 { bonus as f32 / family.gaussians() as f32 } else { 0.0 };
+        // Many noisy actions explore enough between them, and together they would shake a task apart.
+        let actions = family.gaussians() as f32;
+        let noise_bonus = if actions > 0.0 { bonus as f32 / actions * (3.0 / actions).min(1.0) } else { 0.0 };
         Self { ent_coef: settings.ent_coef as f32, noise_bonus, ..Self::plain(samples, family) }
     }
 

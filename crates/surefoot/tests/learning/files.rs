@@ -54,7 +54,8 @@ fn no_truncation_or_flipped_bit_changes_a_policy_unnoticed() {
         let mut flipped = bytes.clone();
         flipped[at] ^= 1 << (at % 8);
         assert!(
-            Policy::from_bytes(&flipped, &Default::default()).map_or(true, |policy| policy.to_bytes() == bytes),
+            Policy::from_bytes(&flipped, &Default::default())
+                .map_or(true, |policy| policy.to_bytes() == bytes),
             "byte {at}"
         );
     }

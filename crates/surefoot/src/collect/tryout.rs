@@ -1,10 +1,11 @@
-//! Timing an environment, to decide where to run it.
+//! Trying an environment out before there is a policy for it.
 
 use std::time::{Duration, Instant};
 
 use surefoot_env::Envs;
 
 use super::runner::{Plan, Quota, Runner, Share};
+use super::stage::Rules;
 use crate::error::Result;
 use crate::policy::{Architecture, Description, MAX_PARAMETERS, Policy};
 use crate::watch::Watch;
@@ -12,9 +13,8 @@ use crate::watch::Watch;
 const BUDGET: Duration = Duration::from_millis(5);
 const MAX_STEPS: usize = 128;
 
-/// What a step of one of `envs` costs under a random policy that obeys masks, its share of resets included.
-pub fn seconds_per_step(envs: Box<dyn Envs>, mut share: Share, watch: &dyn Watch) -> Result<f64> {
-    share.rules.frame_stack = 1;
+/// A policy that tries every allowed action alike.
+fn random_policy(envs: &dyn Envs, action_masking: bool) -> Result<Policy> {
     let description = Description {
         observation_space: envs.spec().observation_space.clone(),
         action_space: envs.spec().action_space.clone(),
@@ -24,11 +24,25 @@ pub fn seconds_per_step(envs: Box<dyn Envs>, mut share: Share, watch: &dyn Watch
         has_value: false,
         env: None,
         max_episode_steps: None,
-        action_masking: share.rules.action_masking,
+        action_masking,
         seed: 0,
     };
+    Policy::build(description, &Default::default(), None, MAX_PARAMETERS)
+}
+
+/// Why the snapshots of `envs` cannot be trusted, if they cannot.
+pub(crate) fn snapshot_fault(envs: Box<dyn Envs>, watch: &dyn Watch) -> Result<Option<String>> {
+    let rules = Rules { max_episode_steps: None, action_masking: true, frame_stack: 1, clip_rewards: false };
+    let (policy, share) =
+        (random_policy(&*envs, true)?, Share { first: 0, count: envs.count(), seed: 0, rules });
+    Runner::new(envs, share)?.check_snapshots(&policy, watch)
+}
+
+/// What a step of one of `envs` costs under a random policy that obeys masks, its share of resets included.
+pub fn seconds_per_step(envs: Box<dyn Envs>, mut share: Share, watch: &dyn Watch) -> Result<f64> {
+    share.rules.frame_stack = 1;
     let (policy, mut runner) =
-        (Policy::build(description, &Default::default(), None, MAX_PARAMETERS)?, Runner::new(envs, share)?);
+        (random_policy(&*envs, share.rules.action_masking)?, Runner::new(envs, share)?);
     let mut time = |steps: usize| {
         let start = Instant::now();
         runner

@@ -1,0 +1,21 @@
+//! Other machines. The Python package implements this with Ray.
+
+use std::path::Path;
+
+use crate::collect::Collector;
+use crate::error::Result;
+use crate::policy::Features;
+use crate::settings::Settings;
+use crate::watch::Watch;
+
+/// Somewhere else to run one [`Source`](crate::Source)'s environments.
+pub trait Cluster: Send + Sync {
+    /// Its cores.
+    fn cores(&self) -> usize;
+
+    /// Starts the collectors of one run there, and settles `settings.workers`.
+    fn collectors(&self, settings: &mut Settings, features: Option<&Features>) -> Result<Vec<Collector>>;
+
+    /// Sends the run in `folder` there, brings it to its total or to `steps`, and fetches the folder back.
+    fn finish_run(&self, folder: &Path, steps: Option<u64>, watch: &dyn Watch) -> Result<()>;
+}

@@ -1,0 +1,144 @@
+//! A policy as an ONNX graph, from raw observations to the deterministic action, ready for the environment.
+
+mod bases;
+mod graph;
+mod network;
+mod proto;
+
+use std::path::Path;
+
+use graph::Graph;
+use surefoot_env::{Dtype, Element, Space};
+
+use super::family::FORBIDDEN;
+use super::{Architecture, Policy};
+use crate::error::{Result, refuse};
+use crate::files;
+
+impl Policy {
+    /// Writes the graph to `path`. It has an input for each array of an observation, and an output for each of an action.
+    ///
+    /// With `masks` there is one more input, `action_mask`; by default, if training met any.
+    pub fn export_onnx(&self, path: impl AsRef<Path>, masks: Option<bool>) -> Result<()> {
+        let (mut graph, masks) = (Graph::default(), masks.unwrap_or(self.has_met_masks));
+        if masks && self.family.logits == 0 {
+            refuse!("masks are for discrete actions, and this policy has none");
+        }
+        let leaves = named_leaves(self.observation_space(), "observation");
+        let flat: Vec<_> = leaves.iter().map(|(name, leaf)| read(&mut graph, name, leaf)).collect();
+        let mut outputs = match self.description.architecture {
+            Architecture::User | Architecture::FeatureFunction { .. } => {
+                refuse!("the policy runs your own code, which cannot go into the graph")
+            }
+            Architecture::Linear | Architecture::Mlp { .. } | Architecture::Cnn { .. } => {
+                network::outputs(&mut graph, self, &flat)
+            }
+            _ => bases::outputs(&mut graph, self, &flat),
+        };
+        let all = outputs.clone();
+        if masks {
+            let mask = graph.input("action_mask", Dtype::Bool, &[self.family.logits]);
+            let (logits, forbidden) = (graph.slice(&all, 0..self.family.logits), graph.floats(&[FORBIDDEN]));
+            outputs = graph.apply("Where", &[&mask, &logits, &forbidden]);
+        }
+        self.write_actions(&mut graph, &outputs, &all);
+        files::replace(path.as_ref(), &graph.into_bytes())
+    }
+
+    fn write_actions(&self, graph: &mut Graph, logits: &str, outputs: &str) {
+        let (mut choices, mut mean) = (self.family.choices.iter(), self.family.logits);
+        let names = named_leaves(self.action_space(), "action");
+        for ((name, leaf), (_, span)) in names.into_iter().zip(self.action_space().leaf_spans()) {
+            let value = if let Space::Box { low, high, .. } = leaf {
+                let means = graph.slice(outputs, mean..mean + span.len());
+                mean += span.len();
+                let [centre, radius] = self.bounds.scaling(span);
+                let scaled = graph.chain(&means, &[("Mul", &radius), ("Add", &centre)]);
+                bounded(graph, &scaled, leaf, [low, high])
+            } else {
+                let choose = |(_, span): &(usize, std::ops::Range<usize>)| {
+                    let own = graph.slice(logits, span.clone());
+                    graph.with("ArgMax", &[&own], &[("axis", &[1])])
+                };
+                let indices: Vec<_> = choices.by_ref().take(span.len()).map(choose).collect();
+                let (indices, starts) = (graph.concat(&indices), graph.integers(starts(leaf)));
+                graph.apply("Add", &[&indices, &starts])
+            };
+            graph.output(&value, &name, dtype(leaf), leaf.shape());
+        }
+    }
+}
+
+/// `value` within the bounds of `leaf`, and rounded if that holds whole numbers.
+fn bounded(graph: &mut Graph, value: &str, leaf: &Space, bounds: [&Vec<f64>; 2]) -> String {
+    let mut value = value.to_owned();
+    if matches!(leaf.elements().first(), Some(Element::Real { whole: true, .. })) {
+        // ONNX's own rounding takes halves to the even number.
+        let (sign, size) = (graph.apply("Sign", &[&value]), graph.apply("Abs", &[&value]));
+        let raised = graph.chain(&size, &[("Add", &[0.5])]);
+        let size = graph.apply("Floor", &[&raised]);
+        value = graph.apply("Mul", &[&sign, &size]);
+    }
+    // In doubles, which hold every bound exactly.
+    value = graph.cast(&value, Dtype::Float64);
+    for (operator, bounds) in ["Max", "Min"].into_iter().zip(bounds) {
+        let bounds = graph.constant(Dtype::Float64, &[bounds.len()], bounds);
+        value = graph.apply(operator, &[&value, &bounds]);
+    }
+    value
+}
+
+/// The leaves, with names such as `observation.arm.0`.
+fn named_leaves<'a>(space: &'a Space, name: &str) -> Vec<(String, &'a Space)> {
+    match space {
+        Space::Tuple(parts) => parts
+            .iter()
+            .enumerate()
+            .flat_map(|(index, part)| named_leaves(part, &format!("{name}.{index}")))
+            .collect(),
+        Space::Dict(parts) => {
+            parts.iter().flat_map(|(key, part)| named_leaves(part, &format!("{name}.{key}"))).collect()
+        }
+        leaf => vec![(name.into(), leaf)],
+    }
+}
+
+fn dtype(leaf: &Space) -> Dtype {
+    match *leaf {
+        Space::Box { dtype, .. } | Space::Discrete { dtype, .. } | Space::MultiDiscrete { dtype, .. } => {
+            dtype
+        }
+        _ => Dtype::Int8,
+    }
+}
+
+/// The first value of each discrete element, or one for all.
+fn starts(leaf: &Space) -> Vec<i64> {
+    match leaf {
+        Space::Discrete { start, .. } => vec![*start],
+        Space::MultiDiscrete { start, .. } => start.clone(),
+        _ => vec![0],
+    }
+}
+
+/// Adds the input for `leaf`, and gives its flat form.
+fn read(graph: &mut Graph, name: &str, leaf: &Space) -> String {
+    let input = graph.input(name, dtype(leaf), leaf.shape());
+    let mut flat = graph.reshape(&input, &[leaf.width()]);
+    if !matches!(leaf, Space::Box { .. }) {
+        let (values, starts) = (graph.cast(&flat, Dtype::Int64), graph.integers(starts(leaf)));
+        flat = graph.apply("Sub", &[&values, &starts]);
+    }
+    graph.cast(&flat, Dtype::Float32)
+}
+
+/// The model's tensor called `name`, as a constant.
+fn weights(graph: &mut Graph, policy: &Policy, name: &str) -> String {
+    let tensor = policy
+        .model
+        .tensors()
+        .into_iter()
+        .find(|tensor| tensor.name == name)
+        .expect("the architecture has it");
+    graph.constant(Dtype::Float32, &tensor.shape, &tensor.read(policy.model.parameters()))
+}

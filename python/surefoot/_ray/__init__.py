@@ -1,0 +1,1 @@
+"""Collectors and whole runs on Ray. Nothing here is imported until the setting `ray` asks for it."""

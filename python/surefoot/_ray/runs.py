@@ -1,0 +1,96 @@
+"""A whole run in a Ray actor. Its folder travels as bytes, out at the start and back at every checkpoint."""
+
+import functools
+import os
+import re
+import tempfile
+import time
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from surefoot import _native
+from surefoot._algorithms import resumed
+from surefoot._ray.remote import Remote
+from surefoot._sources import Source
+
+Files = dict[str, bytes]
+_CONFIG, _START = "config.toml", ".init_policy"
+#: Written last and in this order, as the run itself does, so that a kill on the way leaves a folder that resumes.
+_LAST = ("checkpoint.safetensors", "policy.safetensors")
+#: What the actor changes to suit itself.
+_LOCAL_KEYS = re.compile(rb"^(ray|threads|workers|init_policy) = .*$", re.MULTILINE)
+
+
+def _read(folder: Path) -> Files:
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file() and path.name[0] != "."}
+
+
+class _Away:
+    def __init__(self, files: Files, remake: Callable[[], Source], code: dict[str, Any], steps: int | None) -> None:
+        self._scratch = tempfile.TemporaryDirectory()
+        self._folder = Path(self._scratch.name)
+        if _START in files:
+            line = f"init_policy = '{self._folder / _START}'".encode()
+            files[_CONFIG] = re.sub(rb"(?m)^init_policy = .*$", lambda _: line, files[_CONFIG])
+        for name, content in files.items():
+            (self._folder / name).write_bytes(content)
+        run = _native.RunToResume(self._folder)
+        run.confine()
+        self._agent = resumed(run, remake(), **code)
+        self._total = steps or self._agent._agent.budget() or 0
+
+    def advance(self) -> tuple[Files, int, bool]:
+        """Trains until a checkpoint is due. Returns the folder, the steps so far, and whether the run is done."""
+        agent = self._agent
+        end = time.monotonic() + max(agent.config["checkpoint_seconds"], 1.0)
+        agent.learn(max(self._total - agent.num_timesteps, 0), lambda _: time.monotonic() < end, progress_bar=False)
+        return _read(self._folder), agent.num_timesteps, agent.num_timesteps >= (agent._agent.budget() or 0)
+
+    def close(self) -> None:
+        self._agent.close()
+        self._scratch.cleanup()
+
+
+class Job:
+    """A lost actor's successor goes on from the last folder that came back."""
+
+    def __init__(self, folder: Path, remake: Callable[[], Source], code: dict[str, Any], steps: int | None) -> None:
+        self._folder, self._steps = folder, 0
+        self._remote = Remote(
+            f"the run {folder}", lambda _: functools.partial(_Away, self._outgoing(), remake, code, steps), 1
+        )
+        self._remote.call("advance")
+
+    def _outgoing(self) -> Files:
+        files = _read(self._folder)
+        start = tomllib.loads(files[_CONFIG].decode("utf-8-sig")).get("init_policy", "none")
+        if start != "none" and _LAST[0] not in files:
+            files[_START] = (Path(start, _LAST[1]) if Path(start).is_dir() else Path(start)).read_bytes()
+        return files
+
+    def poll(self) -> tuple[int, bool]:
+        """Waits a moment. Returns the steps that have come back meanwhile, and whether the run is done."""
+        if (answer := self._remote.poll()) is None:
+            return 0, False
+        files, steps, is_done = answer[0]
+        if not is_done:
+            self._remote.call("advance")
+        self._keep(files)
+        fresh, self._steps = steps - self._steps, steps
+        return max(fresh, 0), is_done
+
+    def _keep(self, files: Files) -> None:
+        own = {line[1]: line[0] for line in _LOCAL_KEYS.finditer((self._folder / _CONFIG).read_bytes())}
+        files[_CONFIG] = _LOCAL_KEYS.sub(lambda line: own.get(line[1], line[0]), files[_CONFIG])
+        for name in sorted(files, key=lambda name: _LAST.index(name) if name in _LAST else -1):
+            partial = self._folder / ".partial-ray"
+            with partial.open("wb") as file:
+                file.write(files[name])
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(self._folder / Path(name).name)
+
+    def close(self) -> None:
+        self._remote.close()

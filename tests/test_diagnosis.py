@@ -1,0 +1,127 @@
+"""Each finding fires on an environment or a run that is broken in that way, and no fault on healthy ones."""
+
+import time
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import surefoot as sf
+from helpers import Counter, Faulty, Match, Spot, command
+
+
+def faults(result):
+    return {finding.kind for finding in result.findings if finding.is_fault}
+
+
+def kinds(result):
+    return {finding.kind for finding in result.findings}
+
+
+def paying(reward):
+    return lambda: gym.wrappers.TransformReward(Match(), reward)
+
+
+class Lottery(Match):
+    """Pays by chance, whatever the action."""
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, self.np_random.normal(), *rest
+
+
+class Turncoat(Match):
+    """Stops paying after a while."""
+
+    life = 0
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        self.life += 1
+        return observation, reward * (self.life < 1500), *rest
+
+
+class More(Match):
+    """Pays for the size of the action, whose bounds are too tight."""
+
+    action_space = gym.spaces.Box(-1, 1, (2,))
+
+    def step(self, action):
+        observation, _, *rest = super().step(0)
+        return observation, action.sum(), *rest
+
+
+class Slow(Match):
+    def step(self, action):
+        time.sleep(0.002)
+        return super().step(action)
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_fault", "algorithm", "env", "steps", "settings"),
+    [
+        ("no_better_than_random", True, sf.PPO, Lottery, 30_000, {}),
+        ("critic_explains_nothing", True, sf.PPO, Lottery, 30_000, {}),
+        ("reward_never_seen", True, sf.PPO, paying(lambda _: 0), 30_000, {}),
+        ("reward_never_seen", True, sf.TRPO, paying(lambda _: -1), 30_000, {}),
+        ("fell_from_best", True, sf.PPO, Turncoat, 20_000, {"n_steps": 100, "gamma": 0.5}),
+        ("entropy_collapsed", True, sf.PPO, "CartPole-v1", 50_000, {"learning_rate": 1.0}),
+        ("steps_rejected", True, sf.TRPO, "planar/Hopper", 50_000, {"target_kl": 1e-14}),
+        ("actions_at_bounds", False, sf.TRPO, More, 60_000, {"gamma": 0.5}),
+        ("environment_bound", False, sf.TRPO, Slow, 400, {"n_envs": 1, "n_steps": 32}),
+    ],
+)
+def test_a_broken_run_is_diagnosed(kind, is_fault, algorithm, env, steps, settings):
+    report = algorithm(env, workers=0, **settings).learn(steps).report()
+    assert (kind, is_fault) in {(finding.kind, finding.is_fault) for finding in report.findings}, report
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "planar/Hopper"])
+@pytest.mark.parametrize("algorithm", ["trpo", "ppo", "a2c"])
+def test_a_healthy_run_has_no_finding(algorithm, env):
+    report = sf.train(algorithm, env, seeds=2, steps=300_000)
+    assert not report.findings, report
+
+
+class Unseeded(Match):
+    def observe(self):
+        self.cue = np.random.randint(3)
+        return np.eye(3, dtype=np.float32)[self.cue]
+
+
+def observing(change):
+    return lambda: gym.wrappers.TransformObservation(Match(1), change, None)
+
+
+@pytest.mark.parametrize(
+    ("kind", "env"),
+    [
+        ("outside_space", observing(lambda observation: 2 * observation)),
+        ("non_finite", lambda: Faulty(lambda observation, *rest: (observation * np.nan, *rest))),
+        ("non_finite", lambda: Faulty(lambda observation, _, *rest: (observation, np.inf, *rest))),
+        ("seeding", Unseeded),
+        ("time_limit", Match),
+    ],
+)
+def test_a_broken_environment_is_found(kind, env):
+    assert kind in faults(sf.check(env))
+
+
+def test_what_is_only_worth_knowing_is_no_fault():
+    checkup = sf.check(observing(lambda observation: observation * [1, 0, 1]))
+    assert (kinds(checkup), faults(checkup), checkup.snapshots) == ({"dead_features", "snapshots"}, set(), False)
+    assert "[1]" in str(checkup)
+    assert checkup.random_return == pytest.approx(1 / 3, abs=0.03)
+    assert sf.check(lambda: Spot()).snapshots
+    assert not faults(sf.check(Counter))
+
+
+@pytest.mark.parametrize(
+    "env", ["CartPole-v1", "Pendulum-v1", "MountainCar-v0", "planar/Hopper", "Hopper-v5", "Taxi-v4", "Blackjack-v1"]
+)
+def test_a_healthy_environment_has_no_fault(env):
+    checkup = sf.check(env)
+    assert (faults(checkup), checkup.snapshots) == (set(), True), checkup
+
+
+def test_the_command_gives_the_random_return():
+    assert command("check", "CartPole-v1")["random_return"] == pytest.approx(22, abs=2)
