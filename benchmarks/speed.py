@@ -19,7 +19,8 @@ ENVIRON = {key: value for key, value in os.environ.items() if key not in ("OPENB
 
 def call(workload, python=sys.executable, **arguments):
     command = [python, ROOT / "benchmarks/workloads.py", workload, json.dumps(arguments)]
-    return float(subprocess.run(command, env=ENVIRON, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout.split()[-1])
+    done = subprocess.run(command, env=ENVIRON, cwd=ROOT, stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def ours(workload, **arguments):
@@ -49,6 +50,13 @@ def pendulum(threads):
         return whole_process(
             [*command, "--steps", str(PENDULUM_STEPS), "--threads", str(threads), "--out", out, "--overwrite"]
         )
+
+
+def pong(library, algorithm, iterations):
+    figures = call("pong", library=library, algorithm=algorithm, iterations=iterations)
+    flop = f", and learned at {figures['learner_flop'] / 1e9:.0f} GFLOP/s" if figures.get("learner_flop") else ""
+    print(f"{algorithm} on Pong: {library} peaked at {figures['megabytes']:.0f} MB{flop}", file=sys.stderr)
+    return figures["rate"]
 
 
 def rows(options):
@@ -107,6 +115,9 @@ def rows(options):
         train("A3C", "CartPole-v1", 2**20, n_envs=32, threads=2),
         a2c,
     )
+    for algorithm, peer, iterations in (("PPO", "SB3", 4), ("TRPO", "sb3-contrib", 1)):
+        mine = functools.partial(pong, "surefoot", algorithm, 2 * iterations)
+        yield f"{algorithm}, Pong, Nature network", peer, mine, functools.partial(pong, peer, algorithm, iterations)
     for gamma in (0.99, 0.999):
         mine, theirs = (
             functools.partial(ours, "grid_evaluation", library=library, gamma=gamma)

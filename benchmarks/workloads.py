@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -68,6 +69,46 @@ def baselines(algorithm, env, steps, threads, **settings):
     model = baselines_model(algorithm, env, threads, **settings).learn(1)
     speed = rate(lambda: model.learn(steps), 1)
     return speed * model.num_timesteps
+
+
+PONG = {
+    "PPO": {"n_steps": 128, "batch_size": 256, "n_epochs": 4},
+    "TRPO": {"n_steps": 128, "batch_size": 256, "cg_max_steps": 15, "n_critic_updates": 2},
+}
+#: Of the Nature network on one sample: all layers forward, and its first layer, which needs no input gradient.
+NATURE_FLOP, FIRST_LAYER_FLOP = 18.69e6, 6.55e6
+
+
+def peak_megabytes():
+    """Of this process and its children together."""
+    children = " ".join(path.read_text() for path in Path("/proc/self/task").glob("*/children")).split()
+    statuses = (Path(f"/proc/{process}/status").read_text() for process in ("self", *children))
+    return sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) / 1000
+
+
+def pong(library, algorithm, iterations):
+    """Steps a second on the Nature network after an iteration to warm up, and other figures of the same run."""
+    env, steps = "PongNoFrameskip-v4", 1024 * iterations
+    if library == "surefoot":
+        import surefoot as sf
+
+        whole_fisher = {"fisher_fraction": 1.0} if algorithm == "TRPO" else {}
+        agent = getattr(sf, algorithm)(env, policy="nature_cnn", n_envs=8, **PONG[algorithm], **whole_fisher)
+        agent.learn(1, progress_bar=False)
+        speed, records = rate(lambda: agent.learn(steps, progress_bar=False), steps), agent.history[1:]
+        learning = steps / speed - sum(record["collect_seconds"] for record in records)
+        flop = steps * 4 * (3 * NATURE_FLOP - FIRST_LAYER_FLOP) / learning if algorithm == "PPO" else None
+        return {"rate": speed, "megabytes": peak_megabytes(), "learner_flop": flop}
+    import ale_py  # noqa: F401 (it registers the games)
+    import sb3_contrib
+    import stable_baselines3
+    from stable_baselines3.common.env_util import make_atari_env
+    from stable_baselines3.common.vec_env import VecFrameStack
+
+    kind = getattr(sb3_contrib if algorithm == "TRPO" else stable_baselines3, algorithm)
+    model = kind("CnnPolicy", VecFrameStack(make_atari_env(env, 8), 4), device="cpu", seed=0, **PONG[algorithm])
+    model.learn(1)
+    return {"rate": rate(lambda: model.learn(steps), steps), "megabytes": peak_megabytes()}
 
 
 def rejax(steps):
@@ -147,4 +188,4 @@ def grid_evaluation(library, gamma, side=317):
 
 
 if __name__ == "__main__":
-    print(globals()[sys.argv[1]](**json.loads(sys.argv[2])))
+    print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))

@@ -1,6 +1,7 @@
 """What `test_ray.py` runs inside its namespaces."""
 
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -22,7 +23,7 @@ def seal():
     assert [line.split()[1] for line in sh("ip -o link").splitlines() if "NOARP" not in line] == ["lo:"]
     sh("ip link set lo up && mount -t tmpfs tmpfs /dev/shm")
     # Ray's sockets need a short path.
-    os.environ["RAY_TMPDIR"] = "/dev/shm"
+    os.environ.update(RAY_TMPDIR="/dev/shm", HOME=str(Path.cwd()))
 
 
 def same_bits(algorithm, env, steps, **settings):
@@ -78,13 +79,13 @@ def start_node(address, words, namespaces=""):
     line = f"{start} --object-store-memory 100000000 {words}"
     if namespaces:
         link = f"n{address[-1]}"
-        line = (
-            f"until ip link show {link}; do sleep 0.05; done; ip link set lo up; ip addr add {address}/24 dev {link}; "
-            f"ip link set {link} up; mount -t tmpfs tmpfs /dev/shm; mount -t tmpfs tmpfs {Path.cwd()}; cd /; exec {line}"
-        )
-    node = subprocess.Popen(
-        [*namespaces.split(), "sh", "-c", line], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
+        steps = [
+            f"until ip link show {link} 2>/dev/null; do sleep 0.05; done",
+            f"ip link set lo up && ip addr add {address}/24 dev {link} && ip link set {link} up",
+            f"mount -t tmpfs tmpfs /dev/shm && mount -t tmpfs tmpfs {Path.cwd()} && cd /",
+        ]
+        line = "; ".join([*steps, f"exec {line}"])
+    node = subprocess.Popen([*namespaces.split(), "sh", "-c", line], stdout=subprocess.DEVNULL)
     if namespaces:
         wait_for(lambda: os.readlink(f"/proc/{node.pid}/ns/net") != os.readlink("/proc/self/ns/net"))
         sh(f"ip link add b{link} type veth peer name {link} netns {node.pid} && ip link set b{link} master hub up")
@@ -100,7 +101,8 @@ def on_three_nodes():
         "RAY_health_check_timeout_ms": "2000",
         "RAY_health_check_failure_threshold": "3",
     }
-    os.environ.update(checks, HOME=str(Path.cwd()))
+    os.environ.update(checks)
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
     start_node("10.9.0.1", "--head --num-cpus 0 --include-dashboard false")
     wait_for(lambda: ":6379" in sh("ss -Hltn"), 60)
     apart = "unshare --net --pid --fork --kill-child --mount-proc"

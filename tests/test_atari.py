@@ -1,5 +1,7 @@
 """Real ALE."""
 
+import shlex
+
 import ale_py
 import gymnasium as gym
 import numpy as np
@@ -64,19 +66,9 @@ def test_vine_branches_from_the_emulator():
 
 
 def test_the_command_resumes_exactly_and_evaluates_without_flags():
-    flags = [
-        "train",
-        "ppo",
-        "ALE/Pong-v5",
-        "--n-envs",
-        "2",
-        "--n-steps",
-        "32",
-        "--schedule-steps",
-        "128",
-        "--env-kwargs",
-        "screen_size=48",
-    ]
+    flags = shlex.split(
+        "train ppo ALE/Pong-v5 --n-envs 2 --n-steps 32 --schedule-steps 128 --env-kwargs screen_size=48"
+    )
     command(*flags, "--steps", "128", "--out", "whole", "--workers", "0")
     command(*flags, "--steps", "64", "--out", "parts", "--workers", "2")
     command("resume", "parts", "--steps", "128")

@@ -66,7 +66,7 @@ class Slow(Match):
         ("fell_from_best", True, sf.PPO, Turncoat, 20_000, {"n_steps": 100, "gamma": 0.5}),
         ("entropy_collapsed", True, sf.PPO, "CartPole-v1", 50_000, {"learning_rate": 1.0}),
         ("steps_rejected", True, sf.TRPO, "planar/Hopper", 50_000, {"target_kl": 1e-14}),
-        ("actions_at_bounds", False, sf.TRPO, More, 60_000, {"gamma": 0.5}),
+        ("actions_at_bounds", False, sf.PPO, More, 60_000, {"gamma": 0.5}),
         ("environment_bound", False, sf.TRPO, Slow, 400, {"n_envs": 1, "n_steps": 32}),
     ],
 )

@@ -1,6 +1,7 @@
 """Seeds, statistics, the page and TensorBoard, against rliable, Chromium and TensorBoard's own reader."""
 
 import json
+import shlex
 import shutil
 import signal
 import subprocess
@@ -54,18 +55,7 @@ def test_a_failing_seed_loses_no_other_and_can_be_resumed():
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_group_resumes_to_the_same_bits(stop):
-    words = [
-        "train",
-        "trpo",
-        "CartPole-v1",
-        "--seeds",
-        "0-4",
-        "--steps",
-        "60k",
-        "--checkpoint-seconds",
-        "0.02",
-        "--out",
-    ]
+    words = shlex.split("train trpo CartPole-v1 --seeds 0-4 --steps 60k --checkpoint-seconds 0.02 --out")
     child = subprocess.Popen([sys.executable, "-m", "surefoot", *words, "parts"], stderr=subprocess.DEVNULL)
     wait_for(Path("parts/seed-0/policy.safetensors").exists)
     child.send_signal(stop)

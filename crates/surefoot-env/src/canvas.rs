@@ -1,6 +1,6 @@
 //! Pictures of environments.
 
-use tiny_skia::{Color, LineCap, Paint, PathBuilder, Pixmap, Stroke, Transform};
+use tiny_skia::{Color, LineCap, LineJoin, Paint, PathBuilder, Pixmap, Stroke, Transform};
 
 const WIDTH: u32 = 480;
 const HEIGHT: u32 = 320;
@@ -51,16 +51,15 @@ impl Canvas {
     /// Paints everything within `radius` of the path through `points`. One point makes a disc.
     pub fn line(&mut self, points: &[[f64; 2]], radius: f64, [red, green, blue]: Colour) {
         let (mut path, mut paint) = (PathBuilder::new(), Paint::default());
-        for (index, &[x, y]) in points.iter().enumerate() {
-            if index == 0 {
-                path.move_to(x as f32, y as f32);
-            }
-            path.line_to(x as f32, y as f32);
+        // A lone point is a segment of no length.
+        for (index, &[x, y]) in points.iter().cycle().take(points.len().max(2)).enumerate() {
+            if index == 0 { path.move_to(x as f32, y as f32) } else { path.line_to(x as f32, y as f32) }
         }
         paint.set_color_rgba8(red, green, blue, 255);
         let stroke = Stroke {
             width: 2.0 * radius as f32 * self.view.sx,
             line_cap: LineCap::Round,
+            line_join: LineJoin::Round,
             ..Stroke::default()
         };
         if let Some(path) = path.finish().and_then(|path| path.transform(self.view)) {

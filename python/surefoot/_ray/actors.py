@@ -11,9 +11,6 @@ from surefoot._group import Env
 from surefoot._ray.remote import Remote
 from surefoot._station import Station
 
-#: So little that a slow simulator can have more actors than cores, and a lost node's actors always find room.
-_CORES = 0.01
-
 
 class Broadcast:
     """Puts a request that all actors get into the object store once."""
@@ -34,9 +31,9 @@ def _station(recipe: bytes, generation: int) -> Station:
 
 
 class Actor:
-    def __init__(self, recipe: bytes, share: dict[str, Any], broadcast: Broadcast) -> None:
+    def __init__(self, recipe: bytes, share: dict[str, Any], turn: int, broadcast: Broadcast) -> None:
         name = f"the actor of environments {share['first']} to {share['first'] + share['count'] - 1}"
-        self._remote = Remote(name, lambda generation: functools.partial(_station, recipe, generation), _CORES)
+        self._remote = Remote(name, lambda generation: functools.partial(_station, recipe, generation), turn)
         self._broadcast = broadcast
 
     def submit(self, kind: str, payload: bytes) -> None:

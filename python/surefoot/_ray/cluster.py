@@ -27,12 +27,14 @@ class Cluster:
         supply, broadcast = self._origin.supply, Broadcast()
         if supply is None:
             name, options = self._origin.builtin
-            return [Actor(pickled((name, share, options, features)), share, broadcast) for share in shares]
-        supply.configure(settings)
-        supply.close_spare()
-        recipes = [supply.recipe(share, features) for share in shares]
-        actors = [Actor(recipe, share, broadcast) for recipe, share in zip(recipes, shares, strict=True)]
-        supply.adopt(actors)
+            recipes = [pickled((name, share, options, features)) for share in shares]
+        else:
+            supply.configure(settings)
+            supply.close_spare()
+            recipes = [supply.recipe(share, features) for share in shares]
+        actors = [Actor(recipe, shares[turn], turn, broadcast) for turn, recipe in enumerate(recipes)]
+        if supply:
+            supply.adopt(actors)
         return actors
 
     def start_run(self, folder: Path, steps: int | None) -> Job:

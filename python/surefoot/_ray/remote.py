@@ -8,6 +8,7 @@ from typing import Any
 
 import cloudpickle
 import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from surefoot._native import SurefootError
 from surefoot._station import portable
@@ -15,6 +16,8 @@ from surefoot._workers import PULSE_SECONDS
 
 #: An actor that dies this often without answering is killed by its own environment, not by bad luck.
 _MAX_LOSSES = 4
+#: So little that a slow simulator can have more collectors than cores, and a lost node's always find room.
+_COLLECTOR_CORES = 0.01
 _CLOSE_SECONDS = 10.0
 _PLACEMENT_SECONDS = 600.0
 
@@ -41,11 +44,21 @@ class _Host:
 _HOST: Any = ray.remote(_Host)
 
 
+def _placement(turn: int | None) -> dict[str, Any]:
+    """A core of its own for a whole run. Collectors take turns among the nodes, as Ray's own spreading may not."""
+    if turn is None:
+        return {"num_cpus": 1}
+    cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]}
+    seats = sorted((core, node) for node, count in cores.items() for core in range(count))
+    strategy = NodeAffinitySchedulingStrategy(seats[turn % len(seats)][1], soft=True) if seats else "DEFAULT"
+    return {"num_cpus": _COLLECTOR_CORES, "scheduling_strategy": strategy}
+
+
 class Remote:
     """`make(generation)` gives a function that makes the object. One call is awaited at a time."""
 
-    def __init__(self, name: str, make: Callable[[int], Callable[[], object]], cores: float) -> None:
-        self._name, self._make, self._cores, self._owner = name, make, cores, os.getpid()
+    def __init__(self, name: str, make: Callable[[int], Callable[[], object]], turn: int | None = None) -> None:
+        self._name, self._make, self._turn, self._owner = name, make, turn, os.getpid()
         self._generation = self._losses = 0
         self._call: tuple[Any, ...] = ()
         self._pending: Any = None
@@ -53,7 +66,7 @@ class Remote:
 
     def _start(self) -> None:
         paths = [os.path.abspath(path) for path in sys.path if isinstance(path, str)]
-        options = _HOST.options(num_cpus=self._cores, scheduling_strategy="SPREAD")
+        options = _HOST.options(**_placement(self._turn))
         self._actor: Any = options.remote(cloudpickle.dumps(self._make(self._generation)), paths)
         self._generation += 1
         self._placed, self._deadline = self._actor.__ray_ready__.remote(), time.monotonic() + _PLACEMENT_SECONDS
@@ -68,7 +81,8 @@ class Remote:
             answer = ray.get(self._pending, timeout=PULSE_SECONDS)
         except ray.exceptions.GetTimeoutError:
             # A whole run may have to queue for its core, but a collector asks for next to nothing.
-            if self._cores < 1 and time.monotonic() > self._deadline and not ray.wait([self._placed], timeout=0)[0]:
+            is_late = self._turn is not None and time.monotonic() > self._deadline
+            if is_late and not ray.wait([self._placed], timeout=0)[0]:
                 raise SurefootError(f"the cluster has had no room for {self._name} for ten minutes") from None
             return None
         except ray.exceptions.RayError as error:

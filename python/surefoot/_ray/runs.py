@@ -59,7 +59,7 @@ class Job:
     def __init__(self, folder: Path, remake: Callable[[], Source], code: dict[str, Any], steps: int | None) -> None:
         self._folder, self._steps = folder, 0
         self._remote = Remote(
-            f"the run {folder}", lambda _: functools.partial(_Away, self._outgoing(), remake, code, steps), 1
+            f"the run {folder}", lambda _: functools.partial(_Away, self._outgoing(), remake, code, steps)
         )
         self._remote.call("advance")
 

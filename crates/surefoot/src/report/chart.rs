@@ -112,6 +112,17 @@ impl Chart {
         });
         // Where the targets hardly differ, the share of their variance can be anything below zero.
         let low = if self.ys == [Metric::ExplainedVariance] { low.max(-1.0).min(high) } else { low };
+        let high = if matches!(self.ys[0], Metric::Kl | Metric::GradientNorm) {
+            // One group that has blown up must not flatten all the others.
+            let mut peaks: Vec<f64> =
+                curves.iter().filter_map(|own| own[0].iter().map(|point| point.y).reduce(f64::max)).collect();
+            peaks.sort_by(f64::total_cmp);
+            peaks
+                .get(peaks.len().saturating_sub(1) / 2)
+                .map_or(high, |middle| high.min(10.0 * middle).max(low))
+        } else {
+            high
+        };
         let margin = (0.04 * (high - low)).max(1e-3 * high.abs()).max(if high == low { 0.05 } else { 0.0 });
         (0.0..right, low - margin..high + margin)
     }

@@ -58,7 +58,7 @@ fn no_gain(last: &Record, start: Start) -> Option<Finding> {
             short(start.mean),
             short(start.margin)
         ),
-        "Run `surefoot check` on the environment, and train for more steps. If rewards come late, raise gamma; if one \
+        "Run surefoot check on the environment, and train for more steps. If rewards come late, raise gamma; if one \
          observation does not tell the state, set frame_stack.",
     ))
 }

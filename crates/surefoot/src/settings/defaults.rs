@@ -87,7 +87,9 @@ impl Settings {
             PolicyKind::TrpoCnn => vec![20],
             _ => vec![256],
         };
-        (self.activation, self.gamma, self.ent_coef) = (Activation::Elu, self.gamma.min(0.99), 0.01);
+        self.activation =
+            if self.policy == PolicyKind::NatureCnn { Activation::Relu } else { Activation::Elu };
+        (self.gamma, self.ent_coef) = (self.gamma.min(0.99), 0.01);
         self.gae_lambda = self.gae_lambda.min(0.9);
         (self.learning_rate, self.critic_learning_rate) = (5e-4, None);
         (self.n_epochs, self.batch_size) = (3, 256);
@@ -140,7 +142,7 @@ impl Settings {
             };
             self.critic_learning_rate = Some(critic_rate);
         } else {
-            self.learning_rate = critic_rate;
+            (self.learning_rate, self.n_critic_updates) = (critic_rate, 8);
         }
     }
 }

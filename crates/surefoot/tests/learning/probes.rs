@@ -180,7 +180,8 @@ fn linear_softmax_finds_the_stochastic_optimum_of_the_short_corridor() {
     let settings =
         env.settings(Algorithm::Reinforce, json!({"features": "user"}).as_object().unwrap()).unwrap();
     let agent =
-        Agent::with_code(env, settings, UserCode { features: Some(features), baseline: None }, &()).unwrap();
+        Agent::with_code(env, settings, UserCode { features: Some(features), ..UserCode::default() }, &())
+            .unwrap();
     let log_prob =
         Predictor::new(trained(agent, 200_000).policy().clone()).log_prob(&[0.0], &[1.0], None).unwrap()[0];
     assert!(value(f64::from(log_prob).exp()) > best - 0.05, "the probability is {}", log_prob.exp());
@@ -208,8 +209,8 @@ fn a_baseline_function_is_subtracted() {
     let settings =
         env.settings(Algorithm::Reinforce, json!({"baseline": "user"}).as_object().unwrap()).unwrap();
     let code = UserCode {
-        features: None,
         baseline: Some(Arc::new(|observation| Ok(f64::from(observation[1]) * 10.0))),
+        ..UserCode::default()
     };
     let batch = Agent::with_code(env, settings, code, &()).unwrap().collect(&()).unwrap();
     for ((advantage, target), observation) in
