@@ -40,7 +40,7 @@ def whole_process(command, **environ):
         subprocess.run(command, env=ENVIRON | environ, stdout=subprocess.DEVNULL, check=True)
         return time.perf_counter() - start
 
-    return PENDULUM_STEPS / statistics.median(seconds() for _ in range(7))
+    return PENDULUM_STEPS / statistics.median(seconds() for _ in range(21))
 
 
 def pendulum(threads):

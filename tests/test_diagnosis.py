@@ -65,7 +65,7 @@ class Slow(Match):
         ("reward_never_seen", True, sf.TRPO, paying(lambda _: -1), 30_000, {}),
         ("fell_from_best", True, sf.PPO, Turncoat, 20_000, {"n_steps": 100, "gamma": 0.5}),
         ("entropy_collapsed", True, sf.PPO, "CartPole-v1", 50_000, {"learning_rate": 1.0}),
-        ("steps_rejected", True, sf.TRPO, "planar/Hopper", 50_000, {"target_kl": 1e-14}),
+        ("steps_rejected", True, sf.TRPO, "planar/Hopper", 50_000, {"line_search_max_iter": 1, "fisher_fraction": 0.01, "cg_damping": 0, "cg_max_steps": 100}),
         ("actions_at_bounds", False, sf.PPO, More, 60_000, {"gamma": 0.5}),
         ("environment_bound", False, sf.TRPO, Slow, 400, {"n_envs": 1, "n_steps": 32}),
     ],

@@ -163,7 +163,8 @@ def test_environments_in_the_middle_of_a_long_step_are_closed_too(tmp_path):
             time.sleep(1000)
 
         def close(self):
-            (tmp_path / f"closed-{id(self)}").touch()
+            if hasattr(self, "steps"):
+                (tmp_path / f"closed-{id(self)}").touch()
 
     with pytest.raises(KeyboardInterrupt), small(Glacial, workers=1) as agent:
         agent.learn(1)

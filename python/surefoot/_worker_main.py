@@ -29,7 +29,7 @@ class _Server(Station):
 
     def _send(self, number: int, kind: str, payload: Any) -> None:
         with self._writing, contextlib.suppress(BrokenPipeError):
-            self._answers.write(pickle.dumps((number, kind, payload)))
+            pickle.dump((number, kind, payload), self._answers)
             self._answers.flush()
 
     def listen(self, requests: IO[bytes]) -> None:
@@ -70,6 +70,8 @@ class _Server(Station):
                 self._send(number, "answer", self._interruptibly(kind, payload))
             except BaseException as error:  # noqa: BLE001 (the parent raises it)
                 self._send(number, "error", portable(error, kind == "start"))
+            # A request holds a whole policy, and must not wait here beside the next one.
+            del message, payload
         self.close()
 
     def _interruptibly(self, kind: str, payload: Any) -> bytes | None:

@@ -67,7 +67,7 @@ class _Process:
         # A dead child is noticed by its exit status.
         with contextlib.suppress(OSError), pipe:
             while message := self._outbox.get():
-                pipe.write(pickle.dumps(message))
+                pickle.dump(message, pipe)
                 pipe.flush()
 
     def send(self, number: int, kind: str, payload: Any) -> None:

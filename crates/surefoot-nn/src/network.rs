@@ -41,7 +41,13 @@ pub struct Network {
     layers: Vec<Dense>,
     activation: Activation,
     constants: usize,
-    parameters: Buffer,
+    /// Copies share them until one is edited.
+    weights: Arc<Weights>,
+}
+
+#[derive(Clone)]
+struct Weights {
+    flat: Buffer,
     /// Each layer's weights as the backward pass reads them. A layer that reads the inputs needs none.
     transposed: Vec<Buffer>,
 }
@@ -57,15 +63,12 @@ impl Network {
             let (inputs, offset) = layers.last().map_or(first, |last| (last.outputs, last.span().end));
             layers.push(Dense::new(inputs, outputs, index == shape.hidden.len(), offset, level));
         }
-        let mut network = Self {
-            inputs: shape.inputs,
-            trunk,
+        let weights = Weights {
+            flat: Buffer::zeros(layers[layers.len() - 1].span().end + padded(shape.constants)),
             transposed: vec![Buffer::default(); layers.len()],
-            parameters: Buffer::zeros(layers[layers.len() - 1].span().end + padded(shape.constants)),
-            layers,
-            activation: shape.activation,
-            constants: shape.constants,
         };
+        let NetworkShape { inputs, activation, constants, .. } = *shape;
+        let mut network = Self { inputs, trunk, layers, activation, constants, weights: weights.into() };
         network.edit(&mut |_| ());
         network
     }
@@ -118,16 +121,15 @@ impl Model for Network {
     }
 
     fn parameters(&self) -> &[f32] {
-        &self.parameters
+        &self.weights.flat
     }
 
     fn edit(&mut self, change: &mut dyn FnMut(&mut [f32])) {
-        change(&mut self.parameters);
-        self.trunk.iter_mut().for_each(|trunk| trunk.transpose_weights(&self.parameters));
-        for (layer, transposed) in
-            self.layers.iter().zip(&mut self.transposed).skip(self.trunk.is_none().into())
-        {
-            layer.transpose_weights(&self.parameters, transposed);
+        let Weights { flat, transposed } = Arc::make_mut(&mut self.weights);
+        change(flat);
+        self.trunk.iter_mut().for_each(|trunk| trunk.transpose_weights(flat));
+        for (layer, transposed) in self.layers.iter().zip(transposed).skip(self.trunk.is_none().into()) {
+            layer.transpose_weights(flat, transposed);
         }
     }
 
@@ -145,7 +147,7 @@ impl Model for Network {
         match self.trunk {
             // The weights are far larger than the caches, so each visit to them has to serve many rows.
             Some(_) => Grain { tile_rows: 128, shard_rows: 128, pair_rows: 16 },
-            None => Grain::of_light_rows(self.parameters.len()),
+            None => Grain::of_light_rows(self.weights.flat.len()),
         }
     }
 
@@ -165,7 +167,7 @@ impl Model for Network {
         match &self.trunk {
             Some(trunk) => {
                 tape.prepare(self.layers.len(), count);
-                trunk.forward(&self.parameters, inputs, rows, tape, &mut workspace.image[0]);
+                trunk.forward(&self.weights.flat, inputs, rows, tape, &mut workspace.image[0]);
             }
             None => tape.start(self.layers.len(), inputs, rows, self.inputs, stride(self.inputs)),
         }
@@ -173,11 +175,11 @@ impl Model for Network {
         for (index, layer) in self.layers[..hidden].iter().enumerate() {
             let (before, after) = tape.inputs.split_at_mut(index + 1);
             let z = after[0].grow(count * stride(layer.outputs));
-            layer.affine(&self.parameters, count, &before[index], Finish::Activate(self.activation), z);
+            layer.affine(&self.weights.flat, count, &before[index], Finish::Activate(self.activation), z);
         }
         let z = workspace.dense[0].grow(count * stride(self.last().outputs));
-        self.last().affine(&self.parameters, count, &tape.inputs[hidden], Finish::Store, z);
-        self.pack_outputs(z, &self.parameters, outputs);
+        self.last().affine(&self.weights.flat, count, &tape.inputs[hidden], Finish::Store, z);
+        self.pack_outputs(z, &self.weights.flat, outputs);
     }
 
     fn backward(&self, tape: &Tape, workspace: &mut Workspace, cotangent: &[f32], gradient: &mut [f32]) {
@@ -202,7 +204,7 @@ impl Model for Network {
             if index > 0 || self.trunk.is_some() {
                 let finish = if index > 0 { Finish::Chain(self.activation, x) } else { Finish::Store };
                 layer.pull_back(
-                    &self.transposed[index],
+                    &self.weights.transposed[index],
                     rows,
                     dz,
                     finish,
@@ -212,7 +214,7 @@ impl Model for Network {
             }
         }
         if let Some(trunk) = &self.trunk {
-            trunk.backward(&self.parameters, tape, &mut workspace.image, dz, gradient);
+            trunk.backward(&self.weights.flat, tape, &mut workspace.image, dz, gradient);
         }
     }
 
@@ -222,7 +224,7 @@ impl Model for Network {
         let (mut dx, mut dz) = (dx, dz);
         if let Some(trunk) = &self.trunk {
             let features = dx.grow(rows * stride(trunk.features));
-            trunk.tangent(&self.parameters, tape, &mut workspace.image, direction, features);
+            trunk.tangent(&self.weights.flat, tape, &mut workspace.image, direction, features);
         }
         for (index, layer) in self.layers.iter().enumerate() {
             // dz = x·dW + db + dx·W, and the network's input has no dx.
@@ -234,7 +236,7 @@ impl Model for Network {
                 layer.affine(direction, rows, x, finish, z);
             } else {
                 layer.affine(direction, rows, x, Finish::Store, z);
-                layer.add_linear(&self.parameters, rows, dx, finish, z);
+                layer.add_linear(&self.weights.flat, rows, dx, finish, z);
             }
             std::mem::swap(&mut dx, &mut dz);
         }
@@ -243,9 +245,10 @@ impl Model for Network {
 
     fn rescale_outputs(&mut self, first: usize, factor: f32, shift: f32) -> bool {
         let last = self.layers.len() - 1;
-        self.layers[last].rescale(&mut self.parameters, first, factor, shift);
+        let Weights { flat, transposed } = Arc::make_mut(&mut self.weights);
+        self.layers[last].rescale(flat, first, factor, shift);
         if last > 0 || self.trunk.is_some() {
-            self.layers[last].transpose_weights(&self.parameters, &mut self.transposed[last]);
+            self.layers[last].transpose_weights(flat, &mut transposed[last]);
         }
         true
     }

@@ -1,12 +1,13 @@
 //! The container of policy and checkpoint files: safetensors with a JSON header and a checksum.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use surefoot_nn::{Buffer, Model};
+use surefoot_nn::{Buffer, Model, TensorLayout};
 
 /// The most that a policy or checkpoint file may hold.
 pub(crate) const MAX_BYTES: u64 = 8 << 30;
@@ -30,36 +31,43 @@ struct Envelope<Header> {
 
 /// Named tensors, on their way to or from a file.
 #[derive(Default)]
-pub(crate) struct Archive {
-    tensors: BTreeMap<String, (Dtype, Vec<usize>, Vec<u8>)>,
+pub(crate) struct Archive<'a> {
+    tensors: BTreeMap<String, (Dtype, Vec<usize>, Cow<'a, [u8]>)>,
 }
 
-impl Archive {
+impl<'a> Archive<'a> {
     pub fn put_floats(&mut self, name: &str, shape: &[usize], values: &[f32]) {
-        self.tensors.insert(name.into(), (Dtype::F32, shape.into(), bytemuck::cast_slice(values).into()));
+        self.tensors
+            .insert(name.into(), (Dtype::F32, shape.into(), Cow::Owned(bytemuck::cast_slice(values).into())));
     }
 
     pub fn put_bytes(&mut self, name: &str, bytes: Vec<u8>) {
-        self.tensors.insert(name.into(), (Dtype::U8, vec![bytes.len()], bytes));
+        self.tensors.insert(name.into(), (Dtype::U8, vec![bytes.len()], bytes.into()));
     }
 
     /// Stores `flat`, which has the layout of `model`'s parameters, as that model's tensors.
     pub fn put_like(&mut self, prefix: &str, model: &dyn Model, flat: &[f32]) {
         for tensor in model.tensors() {
-            self.put_floats(&format!("{prefix}{}", tensor.name), &tensor.shape, &tensor.read(flat));
+            let mut values = vec![[0; 4]; tensor.size()];
+            tensor.each_element(|index, position| values[index] = flat[position].to_le_bytes());
+            self.tensors.insert(
+                format!("{prefix}{}", tensor.name),
+                (Dtype::F32, tensor.shape, values.into_flattened().into()),
+            );
         }
     }
 
-    pub fn floats(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, String> {
-        let values: Vec<f32> = match self.tensors.get(name) {
-            Some((Dtype::F32, found, bytes)) if found == shape => bytemuck::pod_collect_to_vec(bytes),
+    fn checked(&self, name: &str, shape: &[usize]) -> Result<&[[u8; 4]], String> {
+        let values = match self.tensors.get(name) {
+            Some((Dtype::F32, found, bytes)) if found == shape => bytes.as_chunks().0,
             _ => return Err(format!("it has no float32 tensor `{name}` of shape {shape:?}")),
         };
-        if values.iter().all(|value| value.is_finite()) {
-            Ok(values)
-        } else {
-            Err(format!("`{name}` is not finite"))
-        }
+        let is_finite = values.iter().fold(true, |all, &value| all & f32::from_le_bytes(value).is_finite());
+        if is_finite { Ok(values) } else { Err(format!("`{name}` is not finite")) }
+    }
+
+    pub fn floats(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, String> {
+        Ok(self.checked(name, shape)?.iter().map(|&value| f32::from_le_bytes(value)).collect())
     }
 
     pub fn bytes(&self, name: &str) -> Result<&[u8], String> {
@@ -71,11 +79,17 @@ impl Archive {
 
     /// The inverse of [`Archive::put_like`].
     pub fn get_like(&self, prefix: &str, model: &dyn Model) -> Result<Buffer, String> {
-        let tensors = model
-            .tensors()
-            .into_iter()
-            .map(|tensor| self.floats(&format!("{prefix}{}", tensor.name), &tensor.shape));
-        Ok(model.import(&tensors.collect::<Result<Vec<_>, _>>()?.concat()))
+        let mut flat = Buffer::zeros(model.parameters().len());
+        self.fill(prefix, &model.tensors(), &mut flat).map(|()| flat)
+    }
+
+    /// Writes the `tensors` into their places in `flat`.
+    pub fn fill(&self, prefix: &str, tensors: &[TensorLayout], flat: &mut [f32]) -> Result<(), String> {
+        tensors.iter().try_for_each(|tensor| {
+            let values = self.checked(&format!("{prefix}{}", tensor.name), &tensor.shape)?;
+            tensor.each_element(|index, position| flat[position] = f32::from_le_bytes(values[index]));
+            Ok(())
+        })
     }
 
     /// How many floats the tensors could hold. A header that describes more is lying.
@@ -102,7 +116,7 @@ impl Archive {
     }
 
     /// Opens the bytes of a file, or says why they are not a whole one of this `format`.
-    pub fn read<Header: DeserializeOwned>(format: Format, bytes: &[u8]) -> Result<(Self, Header), String> {
+    pub fn read<Header: DeserializeOwned>(format: Format, bytes: &'a [u8]) -> Result<(Self, Header), String> {
         let Format { name, version } = format;
         let damaged = |reason: &dyn std::fmt::Display| {
             format!("not a Surefoot {name} file, or a truncated or corrupted one ({reason})")
@@ -125,10 +139,10 @@ impl Archive {
             ));
         }
         let tensors = SafeTensors::deserialize(bytes).map_err(|error| damaged(&error))?;
-        let owned = tensors
+        let views = tensors
             .iter()
             .map(|(name, view)| (name.into(), (view.dtype(), view.shape().into(), view.data().into())));
-        let mut archive = Self { tensors: owned.collect() };
+        let mut archive = Self { tensors: views.collect() };
         let stored = archive.tensors.remove(CHECKSUM).map(|(_, _, bytes)| bytes);
         // A fuzzer cannot guess checksums, and would never reach what lies behind them.
         if stored.as_deref() != Some(&archive.checksum(header)) && !cfg!(fuzzing) {

@@ -48,7 +48,8 @@ def _placement(turn: int | None) -> dict[str, Any]:
     """A core of its own for a whole run. Collectors take turns among the nodes, as Ray's own spreading may not."""
     if turn is None:
         return {"num_cpus": 1}
-    cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]}
+    nodes = ray.nodes()  # type: ignore[no-untyped-call]
+    cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in nodes if node["Alive"]}
     seats = sorted((core, node) for node, count in cores.items() for core in range(count))
     strategy = NodeAffinitySchedulingStrategy(seats[turn % len(seats)][1], soft=True) if seats else "DEFAULT"
     return {"num_cpus": _COLLECTOR_CORES, "scheduling_strategy": strategy}

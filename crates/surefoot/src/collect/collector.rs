@@ -64,13 +64,16 @@ impl Runner {
         features: Option<Features>,
         watch: &dyn Watch,
     ) -> Result<Vec<u8>> {
-        let (task, policy): (Task, Option<&[u8]>) = postcard::from_bytes(request).map_err(Error::damaged)?;
+        let (task, policy): (Task, _) = postcard::take_from_bytes(request).map_err(Error::damaged)?;
+        let policy = Some(policy).filter(|bytes| !bytes.is_empty());
         let code = UserCode { features, ..UserCode::default() };
-        let policy = policy.map(|bytes| Policy::from_bytes(bytes, &code)).transpose()?;
+        let policy =
+            policy.map(|bytes| Policy::from_bytes_over(bytes, &code, self.received.take())).transpose()?;
         let mut answer = self.perform(&task, policy.as_ref(), watch)?;
         if let Answer::Collected(parcel) = &mut answer {
-            *parcel = policy.map(|policy| Parcel::new(&mut self.tracks, &policy).into());
+            *parcel = policy.as_ref().map(|policy| Parcel::new(&mut self.tracks, policy).into());
         }
+        self.received = policy.or(self.received.take());
         postcard::to_stdvec(&answer).map_err(Error::damaged)
     }
 }
@@ -80,7 +83,7 @@ pub struct Collector(Place);
 
 enum Place {
     Local(Box<Runner>),
-    Remote { channel: Box<dyn Channel>, rollout: Box<Rollout>, restarts: u64 },
+    Remote { channel: Box<dyn Channel>, parcel: Option<Box<Parcel>>, restarts: u64 },
 }
 
 impl Collector {
@@ -91,7 +94,7 @@ impl Collector {
 
     /// A runner at the other end of `channel`.
     pub fn remote(channel: Box<dyn Channel>) -> Self {
-        Self(Place::Remote { channel, rollout: Box::default(), restarts: 0 })
+        Self(Place::Remote { channel, parcel: None, restarts: 0 })
     }
 
     pub(super) fn is_remote(&self) -> bool {
@@ -101,7 +104,9 @@ impl Collector {
     /// Lets a remote runner begin on `task`; `policy` is the bytes of one.
     pub(super) fn start(&mut self, task: &Task, policy: Option<&[u8]>) -> Result<()> {
         let Place::Remote { channel, .. } = &mut self.0 else { return Ok(()) };
-        channel.send(&postcard::to_stdvec(&(task, policy)).map_err(Error::damaged)?)
+        // The policy follows as it is: serde would take it a byte at a time.
+        channel
+            .send(&[&postcard::to_stdvec(task).map_err(Error::damaged)?, policy.unwrap_or_default()].concat())
     }
 
     /// Performs `task`, or waits for the remote runner that has started it.
@@ -113,24 +118,26 @@ impl Collector {
     ) -> Result<Answer> {
         match &mut self.0 {
             Place::Local(runner) => runner.perform(task, policy, watch),
-            Place::Remote { channel, rollout, restarts } => {
+            Place::Remote { channel, parcel, restarts } => {
                 let (bytes, replaced) = channel.receive(watch)?;
                 *restarts += replaced;
                 let mut answer = postcard::from_bytes(&bytes).map_err(Error::damaged)?;
-                if let Answer::Collected(parcel) = &mut answer {
-                    parcel.take().into_iter().for_each(|parcel| parcel.unpack(rollout));
-                    rollout.restarts += std::mem::take(restarts);
+                if let Answer::Collected(collected) = &mut answer {
+                    *parcel = collected.take();
                 }
                 Ok(answer)
             }
         }
     }
 
-    /// What the last collection gave, in the order of the environments.
-    pub(super) fn tracks(&self) -> &[Rollout] {
-        match &self.0 {
-            Place::Local(runner) => &runner.tracks,
-            Place::Remote { rollout, .. } => std::slice::from_ref(rollout),
+    /// Adds what the last collection gave to `rollout`, in the order of the environments.
+    pub(super) fn deliver(&mut self, rollout: &mut Rollout) {
+        match &mut self.0 {
+            Place::Local(runner) => runner.tracks.iter().for_each(|track| rollout.append(track)),
+            Place::Remote { parcel, restarts, .. } => {
+                parcel.take().inspect(|parcel| parcel.append_to(rollout));
+                rollout.restarts += std::mem::take(restarts);
+            }
         }
     }
 }

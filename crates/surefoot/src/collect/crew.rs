@@ -59,7 +59,7 @@ fn collect(
 ) -> Result<()> {
     perform(members, team, &Task::Collect(plan), Some(policy), watch)?;
     rollout.clear();
-    members.iter().flat_map(|member| member.collector.tracks()).for_each(|track| rollout.append(track));
+    members.iter_mut().for_each(|member| member.collector.deliver(rollout));
     Ok(())
 }
 

@@ -82,6 +82,8 @@ pub struct Runner {
     failures: Vec<u32>,
     /// Whether snapshots have passed the replay check.
     pub(super) trusts_snapshots: bool,
+    /// The last policy that came from another process.
+    pub(super) received: Option<Policy>,
 }
 
 impl Runner {
@@ -95,6 +97,7 @@ impl Runner {
             rngs: spaced(indices.map(|index| random::stream(random::derive(share.seed, index as u64)))),
             resting: None,
             trusts_snapshots: false,
+            received: None,
         })
     }
 

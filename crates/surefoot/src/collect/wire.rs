@@ -48,12 +48,12 @@ impl Parcel {
         }
     }
 
-    /// Replaces `rollout`, and reuses its memory for observations.
-    pub fn unpack(self, rollout: &mut Rollout) {
-        let mut observations = std::mem::replace(rollout, self.rest).observations;
-        observations.clear();
+    /// Adds its steps after those of `rollout`.
+    pub fn append_to(&self, rollout: &mut Rollout) {
+        rollout.append(&self.rest);
+        let observations = &mut rollout.observations;
         let mut rest = &self.values[..];
-        for continues in self.continues {
+        for &continues in &self.continues {
             if continues {
                 observations.extend_from_within(observations.len() + self.fresh - self.width..);
             }
@@ -62,7 +62,6 @@ impl Parcel {
             rest = later;
         }
         observations.extend_from_slice(rest);
-        rollout.observations = observations;
     }
 }
 

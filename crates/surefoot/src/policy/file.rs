@@ -42,8 +42,7 @@ impl Policy {
 
     /// The spaces of the policy at `path`, which can be had without its feature function.
     pub fn read_spec(path: &Path) -> Result<EnvSpec> {
-        let (_, header): (_, Header) =
-            read(path, |bytes| Archive::read(FORMAT, bytes).map_err(Error::damaged))?;
+        let header: Header = read(path, |bytes| Ok(Archive::read(FORMAT, bytes).map_err(Error::damaged)?.1))?;
         let Description { observation_space, action_space, max_episode_steps, .. } = header.description;
         check_spaces(&observation_space, &action_space)?;
         Ok(EnvSpec { observation_space, action_space, max_episode_steps })
@@ -73,6 +72,11 @@ impl Policy {
 
     /// The inverse of [`Policy::to_bytes`].
     pub fn from_bytes(bytes: &[u8], code: &UserCode) -> Result<Self> {
+        Self::from_bytes_over(bytes, code, None)
+    }
+
+    /// The same in the memory of an `earlier` version of that policy, if there is one.
+    pub(crate) fn from_bytes_over(bytes: &[u8], code: &UserCode, earlier: Option<Self>) -> Result<Self> {
         let mut code = code.clone();
         let (archive, Header { description, normalizer_count, has_met_masks }) =
             Archive::read(FORMAT, bytes).map_err(Error::damaged)?;
@@ -85,8 +89,17 @@ impl Policy {
                 archive.floats("features", &shape).map_err(Error::damaged)?,
             )?);
         }
-        let mut policy = Self::build(description, &code, None, archive.capacity().min(MAX_PARAMETERS))?;
-        policy.model.set_parameters(&archive.get_like("", &*policy.model).map_err(Error::damaged)?);
+        let is_same = |policy: &Self| {
+            *policy.description == description
+                && (normalizer_count.is_some() || policy.encoder.normalizer.is_none())
+        };
+        let mut policy = match earlier.filter(is_same) {
+            Some(policy) => policy,
+            None => Self::build(description, &code, None, archive.capacity().min(MAX_PARAMETERS))?,
+        };
+        let (tensors, mut filled) = (policy.model.tensors(), Ok(()));
+        policy.model.edit(&mut |flat| filled = archive.fill("", &tensors, flat));
+        filled.map_err(Error::damaged)?;
         policy.has_met_masks = has_met_masks;
         if let Some(count) = normalizer_count {
             let vector = |name| archive.floats(name, &[policy.encoder.raw_width()]).map_err(Error::damaged);

@@ -69,7 +69,8 @@ impl Settings {
             self.normalize_observations = false;
             self.normalize_rewards = false;
             self.recenter_values = false;
-            self.cg_damping = 1e-3;
+            // With so little damping, a state that the Fisher matrix misses would get a huge step.
+            (self.cg_damping, self.fisher_fraction) = (1e-3, 1.0);
         }
         match self.policy {
             PolicyKind::Mlp => {}
