@@ -15,27 +15,29 @@ ROBOTS = ["Hopper", "Walker2d", "HalfCheetah", "Swimmer"]
 VARIANTS = {"TRPO, vine": ("TRPO", {"sampling": "vine"}), "KL penalty": ("PPO", {"update": "kl_penalty"})}
 #: A budget for each robot that ends within a minute on two cores.
 LONG_RUNS = {
-    "Hopper": ("TRPO", 3e6),
-    "Walker2d": ("PPO", 4e6),
-    "HalfCheetah": ("TRPO", 3e6),
-    "Swimmer": ("TRPO", 3e6),
+    "Hopper": ("TRPO", 4e6),
+    "Walker2d": ("PPO", 8e6),
+    "HalfCheetah": ("TRPO", 4e6),
+    "Swimmer": ("TRPO", 5e6),
 }
 
 
 def train(method, env, steps, seed, **settings):
-    """The agent, trained on one thread so that seeds can share the cores, and the seconds that it took."""
+    """The agent, trained on one thread so that seeds can share the cores, and the CPU seconds that it took."""
     name, parts = VARIANTS.get(method, (method, {}))
     if "Swimmer" in env:
         settings["gamma"] = 0.9999
-    start = time.perf_counter()
+    start = time.process_time()
     agent = getattr(sf, name)(env, seed=seed, threads=2 if name == "A3C" else 1, **parts, **settings)
-    return agent.learn(steps, progress_bar=False), time.perf_counter() - start
+    return agent.learn(steps, progress_bar=False), time.process_time() - start
 
 
 def score(method, env, steps, seed, episodes):
+    """The return in the real task, the seconds of training, and the return where it trained."""
     agent, seconds = train(method, env, steps, seed)
     real = f"{env.removeprefix('planar/')}-v5" if env.startswith("planar/") else env
-    return sf.evaluate(agent, real, episodes, seed=1).mean, seconds
+    mean = sf.evaluate(agent, real, episodes, seed=1).mean
+    return mean, seconds, mean if real == env else sf.evaluate(agent, env, episodes, seed=1).mean
 
 
 def scores(pool, method, env, steps, episodes=10, seeds=SEEDS):
@@ -65,9 +67,9 @@ def classic(pool):
             results = [scores(pool, method, env, steps, episodes=100) for env in marks]
             cells = (
                 f"{r.mean():.0f}; {(r >= mark).sum()} of {len(r)}"
-                for (r, _), mark in zip(results, marks.values(), strict=True)
+                for (r, *_), mark in zip(results, marks.values(), strict=True)
             )
-            row(method, *cells, f"{max(seconds.max() for _, seconds in results):.1f} s")
+            row(method, *cells, f"{max(seconds.max() for _, seconds, _ in results):.1f} s")
 
 
 def summary(returns):
@@ -85,17 +87,26 @@ def simpler(pool):
 
 
 def long(pool):
-    table("Robot", "Algorithm", "Steps", "Longest run", "Return")
+    table("Robot", "Algorithm", "Steps", "Longest run", "Return", "In the planar simulator")
     for robot, (method, steps) in LONG_RUNS.items():
-        returns, seconds = scores(pool, method, f"planar/{robot}", steps)
-        row(robot, method, f"{steps / 1e6:g}M", f"{seconds.max():.0f} s", summary(returns))
+        returns, seconds, planar = scores(pool, method, f"planar/{robot}", steps)
+        row(robot, method, f"{steps / 1e6:g}M", f"{seconds.max():.0f} s", summary(returns), summary(planar))
 
 
 def mujoco(pool):
     table("Trained in real MuJoCo", "Algorithm", "Steps", "Return of each seed")
     for env, method, steps, count in [("Ant-v5", "TRPO", 1e6, 3), ("Hopper-v5", "TRPO, vine", 1.5e6, 1)]:
-        returns, _ = scores(pool, method, env, steps, seeds=SEEDS[:count])
+        returns, *_ = scores(pool, method, env, steps, seeds=SEEDS[:count])
         row(env, method, f"{steps / 1e6:g}M", ", ".join(f"{value:.0f}" for value in returns))
+
+
+def untuned(pool):
+    envs = ["InvertedDoublePendulum-v5", "Reacher-v5", "Taxi-v4"]
+    table("300k steps", *envs)
+    for method in ("TRPO", "PPO"):
+        row(
+            method, *(", ".join(f"{r:.4g}" for r in scores(pool, method, env, 3e5, seeds=SEEDS[:3])[0]) for env in envs)
+        )
 
 
 def curve(method, env, grid, seed):
@@ -130,7 +141,7 @@ def curves(pool):
     figure.savefig(Path(__file__).parent.parent / "docs/images/comparison.png", dpi=110)
 
 
-PARTS = {part.__name__: part for part in (classic, locomotion, simpler, long, mujoco, curves)}
+PARTS = {part.__name__: part for part in (classic, locomotion, simpler, long, mujoco, untuned, curves)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -98,7 +98,9 @@ def test_images_work_beside_vectors():
     ("shape", "layers"), [((3, 21, 13), [(5, 3, 2), (17, 2, 1)]), ((19, 26, 2), [(33, 5, 3), (7, 1, 2)])]
 )
 def test_the_saved_tensors_mean_what_they_do_in_torch(shape, layers):
-    agent = sf.TRPO(lambda: Spot(shape), conv_layers=layers, net_arch=[9], activation="relu", normalize_observations=False)
+    agent = sf.TRPO(
+        lambda: Spot(shape), conv_layers=layers, net_arch=[9], activation="relu", normalize_observations=False
+    )
     agent.set_parameters(np.random.default_rng(0).normal(0, 0.2, agent.parameters().shape))
     agent.save("policy.safetensors")
     weights, images = (

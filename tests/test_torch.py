@@ -118,6 +118,12 @@ def test_a_module_gets_observations_in_their_structure():
     assert seen == [((2, 4), (2, 3, 12, 14), (2, 2, 3))]
 
 
+def test_attention_takes_trust_region_steps():
+    attention = nn.TransformerEncoderLayer(2, 2, 8, batch_first=True)
+    module = nn.Sequential(nn.Unflatten(1, (2, 2)), attention, nn.Flatten(), nn.Linear(4, 2))
+    assert sf.TRPO("CartPole-v1", policy=module, n_steps=32, cg_max_steps=3).learn(1).history[0]["accepted"]
+
+
 def test_the_batch_goes_to_the_device_once_an_update(monkeypatch):
     from surefoot._torch.engine import Engine
 

@@ -74,6 +74,8 @@ def resume(
 
     Your own code is never stored, so pass the environment, features, baseline or modules again if they were yours.
     """
+    if _native.Seeds.open(folder):
+        raise ValueError(f"{folder} holds a group of seeds: use resume_seeds, or resume one of its seed-N folders")
     with contextlib.closing(_native.RunToResume(folder)) as run:
         recorded: dict[str, Any] = {}
         if env is None or isinstance(env, str):

@@ -115,6 +115,8 @@ impl fmt::Display for Space {
         let parts = || self.parts().iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         match self {
             Self::Box { shape, low, high, .. } if self.width() <= 4 => {
+                let [low, high] =
+                    [low, high].map(|bounds| bounds.iter().map(|&bound| bound as f32).collect::<Vec<_>>());
                 write!(f, "Box({low:?}, {high:?}, {shape:?})")
             }
             Self::Box { shape, .. } => write!(f, "Box({shape:?})"),

@@ -47,3 +47,9 @@ pub use surefoot_nn::{Activation, Filter, OptimizerKind, SimdLevel};
 pub use surefoot_planar as planar;
 pub use user_code::UserCode;
 pub use watch::Watch;
+
+/// The Rust in the manual runs as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/finite-mdps.md")]
+#[doc = include_str!("../../../docs/planar.md")]
+struct Manual;

@@ -1,7 +1,8 @@
 """The three passes of a function of named tensors, by `torch.func`."""
 
+import contextlib
 import threading
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 Floats = NDArray[np.float32]
 Tensors = dict[str, Tensor]
@@ -19,6 +21,18 @@ Pixels = tuple[Tensor, Tensor, float] | None
 
 # A module's parameters are swapped during a call, and forward mode has one level for all threads.
 _TURN = threading.RLock()
+
+
+@contextlib.contextmanager
+def _plain_attention() -> Iterator[None]:
+    """The fused kernels for attention have no forward-mode derivative."""
+    was_on = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_on)
 
 
 def check_device(device: str) -> str:
@@ -119,7 +133,7 @@ class Engine:
 
     def tangent(self, done: Pass, direction: Floats) -> Floats:
         changes = self._unflatten(direction)
-        with _TURN:
+        with _TURN, _plain_attention():
             return _flat(
                 torch.func.jvp(done.function, (done.learned,), ({name: changes[name] for name in done.learned},))[1]
             )

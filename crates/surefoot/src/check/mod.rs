@@ -1,25 +1,22 @@
 //! Looking for the usual mistakes in an environment, before training on it.
 
+mod survey;
 mod trial;
 
 use std::fmt;
-use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use surefoot_env::{Element, Envs, Space, Status};
+use surefoot_env::Status;
+use survey::Survey;
 use trial::{Played, Trial};
 
 use crate::collect::snapshot_fault;
 use crate::environment::Environment;
 use crate::error::Result;
 use crate::finding::{Finding, short};
-use crate::policy::{check_spaces, images};
+use crate::policy::check_spaces;
 use crate::watch::Watch;
 
-/// Play goes on until it has this many steps and episodes, or has used up the steps or the time below.
-const ENOUGH: (u64, usize) = (5000, 10);
-const MAX_STEPS: u64 = 200_000;
-const MAX_TIME: Duration = Duration::from_secs(10);
 const REPLAY_STEPS: u64 = 300;
 
 /// What [`check`] saw.
@@ -96,149 +93,6 @@ pub fn check(env: &Environment, watch: &dyn Watch) -> Result<Checkup> {
         snapshots: fault.is_none(),
         findings,
     })
-}
-
-/// What the observations and rewards have been.
-struct Survey {
-    elements: Vec<Element>,
-    /// The least and the greatest value of each feature.
-    ranges: Vec<(f32, f32)>,
-    rewards: (f64, f64),
-    /// The first value that is not finite, or no index of its discrete space.
-    unusable: Option<(bool, String)>,
-}
-
-impl Survey {
-    fn new(space: &Space) -> Self {
-        let (elements, empty) = (space.elements(), (f32::INFINITY, f32::NEG_INFINITY));
-        Self {
-            ranges: vec![empty; elements.len()],
-            elements,
-            rewards: (f64::INFINITY, f64::NEG_INFINITY),
-            unusable: None,
-        }
-    }
-
-    fn see(&mut self, observation: &[f32], step: u64) {
-        for (index, (&value, range)) in observation.iter().zip(&mut self.ranges).enumerate() {
-            match self.elements[index].fault(value) {
-                None => *range = (range.0.min(value), range.1.max(value)),
-                Some(fault) if self.unusable.is_none() => {
-                    self.unusable = Some((
-                        value.is_finite(),
-                        format!("At step {step} of an episode, feature {index} {fault}."),
-                    ))
-                }
-                Some(_) => {}
-            }
-        }
-    }
-
-    fn play(&mut self, trial: &mut Trial, watch: &dyn Watch) -> Result<Vec<Played>> {
-        let (start, mut episodes) = (Instant::now(), Vec::new());
-        let (limit, is_spent) =
-            (time_limit(&*trial.envs), |steps| steps >= MAX_STEPS || start.elapsed() > MAX_TIME);
-        while trial.steps == 0
-            || !is_spent(trial.steps) && (trial.steps < ENOUGH.0 || episodes.len() < ENOUGH.1)
-        {
-            let mut episode =
-                Played { first: trial.reset(episodes.is_empty().then_some(0))?.into(), ..Played::default() };
-            self.see(&episode.first, 0);
-            while episode.end.goes_on() && (episode.length == 0 || !is_spent(trial.steps)) {
-                let (observation, outcome) = trial.step(watch)?;
-                observation.clone_into(&mut episode.last);
-                if outcome.status == Status::Started {
-                    observation.clone_into(&mut episode.first);
-                    continue;
-                }
-                (episode.length, episode.total) = (episode.length + 1, episode.total + outcome.reward);
-                episode.end = if outcome.status.goes_on() && episode.length >= limit {
-                    Status::Truncated
-                } else {
-                    outcome.status
-                };
-                self.see(&episode.last, episode.length);
-                self.rewards = (self.rewards.0.min(outcome.reward), self.rewards.1.max(outcome.reward));
-                if !outcome.reward.is_finite() && self.unusable.is_none() {
-                    let what = format!(
-                        "At step {} of an episode, the reward is {}.",
-                        episode.length, outcome.reward
-                    );
-                    self.unusable = Some((false, what));
-                }
-            }
-            // Only the first few are compared, and images are large.
-            if episodes.len() >= 64 {
-                (episode.first, episode.last) = Default::default();
-            }
-            episodes.push(episode);
-        }
-        Ok(episodes)
-    }
-
-    fn findings(&self, space: &Space) -> Vec<Finding> {
-        let outside = |evidence| {
-            Finding::fault(
-                "outside_space",
-                "Observations lie outside their space",
-                evidence,
-                "Correct the space or the observation.",
-            )
-        };
-        let strayed =
-            self.elements.iter().zip(&self.ranges).enumerate().find_map(|(index, pair)| match pair {
-                (&Element::Real { low, high, .. }, &(least, most)) if least < low || most > high => {
-                    Some(outside(format!(
-                        "Feature {index} went from {least} to {most}, and its bounds are [{low}, {high}]."
-                    )))
-                }
-                _ => None,
-            });
-        let unusable = self.unusable.clone().map(|(is_finite, evidence)| match is_finite {
-            true => outside(evidence),
-            false => Finding::fault(
-                "non_finite",
-                "Values are not finite",
-                evidence,
-                "Training stops at such a value: clip it, or end the episode before it.",
-            ),
-        });
-        // Most pixels of any picture stand still.
-        let counted = space.leaf_spans().into_iter().flat_map(|(leaf, span)| {
-            let is_still = |index: &usize| self.ranges[*index].0 == self.ranges[*index].1;
-            let is_excused = images::has_pixels(leaf) && !span.clone().all(|index| is_still(&index));
-            span.filter(move |index| !is_excused && is_still(index))
-        });
-        let dead: Vec<usize> = counted.collect();
-        let dead = (!dead.is_empty()).then(|| {
-            let listed = &dead[..dead.len().min(12)];
-            let evidence = format!(
-                "{} of {} features never changed, beginning with {listed:?}.",
-                dead.len(),
-                self.ranges.len()
-            );
-            Finding::note(
-                "dead_features",
-                "Some features are dead",
-                evidence,
-                "Unless only a good policy moves them, check that they are filled in.",
-            )
-        });
-        let silent = (self.rewards == (0.0, 0.0)).then(|| {
-            let advice = "Learning starts only once a reward is met: add shaping, or easier starts.";
-            Finding::note(
-                "no_reward",
-                "No reward was seen",
-                "Every reward under random actions was 0.".into(),
-                advice,
-            )
-        });
-        [unusable, strayed, dead, silent].into_iter().flatten().collect()
-    }
-}
-
-fn time_limit(envs: &dyn Envs) -> u64 {
-    envs.spec().max_episode_steps.unwrap_or(u64::MAX)
 }
 
 fn ending(ended: &[&Played], steps: u64) -> Option<Finding> {

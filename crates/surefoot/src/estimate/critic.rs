@@ -8,6 +8,7 @@ use super::samples::Samples;
 use crate::error::Result;
 use crate::policy::{
     Architecture, Blueprint, Distributions, Encoder, Head, MAX_PARAMETERS, Policy, Role, check_passes,
+    first_gain,
 };
 use crate::settings::{CriticKind, Settings, Target};
 use crate::user_code::UserCode;
@@ -63,8 +64,9 @@ impl Critic {
             same if shares_basis || matches!(same, Architecture::Cnn { .. }) => same.clone(),
             _ => Architecture::network(settings, &policy.description.images),
         };
+        let first_gain = policy.description.images.is_empty().then(|| first_gain(policy.observation_space()));
         let (head, view) = (
-            Head { outputs, rng: Some(rng), ..Head::default() },
+            Head { outputs, first_gain, rng: Some(rng), ..Head::default() },
             encoder.as_ref().unwrap_or(&policy.encoder),
         );
         let blueprint = Blueprint::new(Role::Critic, policy.observation_space(), view, action_inputs, &head);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use surefoot_env::{Element, Rng, Space};
-use surefoot_nn::{Activation, Model, Network, NetworkShape, Scorer, SimdLevel, Table, TowerShape};
+use surefoot_nn::{Activation, Model, Network, NetworkShape, Picture, Scorer, SimdLevel, Table, TowerShape};
 
 use super::basis::{Fourier, Tiling};
 use super::encoder::{Coding, Encoder};
@@ -15,8 +15,8 @@ use crate::settings::{Choice, FeatureKind, PolicyKind, Settings};
 
 /// The most parameters in one network.
 pub(crate) const MAX_PARAMETERS: usize = 1 << 27;
-/// The most floats in one convolution's output for one image.
-const MAX_MAP: usize = 1 << 24;
+/// The most floats that all convolutions together make of one observation.
+const MAX_MAPS: usize = 1 << 26;
 
 /// What kind of function a policy is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -237,14 +237,21 @@ fn towers(
 ) -> Result<(Vec<TowerShape>, usize, usize)> {
     let (mut towers, mut features, mut weights) = (Vec::new(), inputs, 0_usize);
     let Some(packing) = encoder.packing() else { return Ok((towers, features, weights)) };
+    let mut room = Some(MAX_MAPS);
     for (index, (image, sizes)) in packing.images.iter().zip(filters).enumerate() {
         let filters = sizes.iter().copied().map(images::filter).collect();
         let tower = TowerShape { picture: image.picture(), is_packed: index < packing.packed, filters };
-        let Some(pictures) = tower.pictures().filter(|all| all.iter().all(|map| map.size() <= MAX_MAP))
-        else {
+        let pictures = tower.pictures();
+        for &map in pictures.iter().flat_map(|all| &all[1..]) {
+            // Channels take room in sixteens.
+            room = room.and_then(|room| {
+                room.checked_sub(Picture { depth: map.depth.saturating_add(15) & !15, ..map }.size())
+            });
+        }
+        let Some(pictures) = pictures.filter(|_| room.is_some()) else {
             refuse!(
                 "the convolutions {sizes:?} (channels, kernel, stride) do not fit an image of {} × {}, or make over \
-                 {MAX_MAP} values of it: set conv_layers, or leave policy to its default",
+                 {MAX_MAPS} values of it: set conv_layers, or leave policy to its default",
                 tower.picture.height,
                 tower.picture.width
             );

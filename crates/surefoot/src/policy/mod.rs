@@ -84,6 +84,11 @@ impl Policy {
     ) -> Result<Self> {
         let Description { observation_space, action_space, architecture, images, .. } = &description;
         check_spaces(observation_space, action_space)?;
+        let reads_images = matches!(architecture, Architecture::Cnn { .. } | Architecture::User);
+        let can_give_value = matches!(architecture, Architecture::Cnn { .. } | Architecture::Mlp { .. });
+        if !images.is_empty() && !reads_images || description.has_value && !can_give_value {
+            refuse!("{architecture:?} can have neither images nor an output for the value");
+        }
         let stack = description.frame_stack.map(|frames| FrameStack::new(observation_space, frames));
         let stack = stack.transpose().map_err(Error::Invalid)?.map(Arc::new);
         let space = stack.as_ref().map_or(observation_space, |stack| stack.space());
@@ -233,7 +238,7 @@ impl Policy {
 }
 
 /// Among many quantities, most are of little use, and the first layer should not start out listening to them all.
-fn first_gain(space: &Space) -> f32 {
+pub(crate) fn first_gain(space: &Space) -> f32 {
     let quantities = space.elements().iter().filter(|element| element.choices().is_none()).count();
     (20.0 / quantities as f32).clamp(0.2, 1.0) * std::f32::consts::SQRT_2
 }
