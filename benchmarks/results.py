@@ -95,7 +95,7 @@ def long(pool):
 
 def mujoco(pool):
     table("Trained in real MuJoCo", "Algorithm", "Steps", "Return of each seed")
-    for env, method, steps, count in [("Ant-v5", "TRPO", 1e6, 3), ("Hopper-v5", "TRPO, vine", 1.5e6, 1)]:
+    for env, method, steps, count in [("Ant-v5", "TRPO", 1e6, 3), ("Hopper-v5", "TRPO, vine", 3e6, 1)]:
         returns, *_ = scores(pool, method, env, steps, seeds=SEEDS[:count])
         row(env, method, f"{steps / 1e6:g}M", ", ".join(f"{value:.0f}" for value in returns))
 

@@ -124,9 +124,8 @@ def pair(algorithm, shape):
 
 
 def training(peak):
-    print(
-        "| Shape | PPO, steps/s | Over SB3 | Of the peak | TRPO, steps/s | Over sb3-contrib |\n|---|---|---|---|---|---|"
-    )
+    print("| Shape | PPO, steps/s | Over SB3 | Of the peak | TRPO, steps/s | Over sb3-contrib |")
+    print("|---" * 6 + "|")
     for shape in SHAPES:
         cells = []
         for algorithm in ("PPO", "TRPO"):

@@ -89,6 +89,11 @@ def test_a_healthy_run_has_no_finding(algorithm, env):
     assert not report.findings, report
 
 
+def test_fine_tuning_a_solved_task_is_no_fault():
+    sf.PPO("CartPole-v1").learn(150_000).save("solved.safetensors")
+    assert not faults(sf.PPO("CartPole-v1", init_policy="solved.safetensors").learn(50_000).report())
+
+
 class Unseeded(Match):
     def observe(self):
         self.cue = np.random.randint(3)

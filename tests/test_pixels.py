@@ -1,12 +1,19 @@
 """Learning from images, and stacking frames."""
 
+import itertools
+import re
+import zlib
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
+import safetensors.numpy
 import surefoot as sf
 import torch
 from gymnasium import spaces
 from helpers import Counter, Match, Spot, untimed
+from safetensors import safe_open
 from safetensors.torch import load_file
 
 
@@ -20,9 +27,9 @@ def quick(algorithm, env, steps, **settings):
         (sf.PPO, {"batch_size": 32}),
         (sf.PPO, {"batch_size": 32, "share_features_extractor": False, "normalize_observations": False}),
         (sf.PPO, {"batch_size": 32, "update": "kl_penalty", "target_kl": 0.05}),
-        (sf.TRPO, {"target_kl": 0.05}),
+        (sf.TRPO, {"target_kl": 0.05, "policy": "trpo_cnn"}),
         (sf.TRPO, {"target_kl": 0.05, "sampling": "vine", "vine_length": 1, "vine_fraction": 0.5}),
-        (sf.NPG, {"target_kl": 0.05, "policy": "trpo_cnn"}),
+        (sf.NPG, {}),
         (sf.A2C, {"n_steps": 4}),
         (sf.A3C, {"n_steps": 4}),
         (sf.ActorCritic, {"n_steps": 8}),
@@ -164,3 +171,30 @@ def test_a_shared_network_learns_values_of_continuous_control():
     assert agent.history[-1]["explained_variance"] > 0.9
     assert sf.evaluate(agent, "Pendulum-v1").mean > -300
     assert agent.value(np.array([-1, 0, 0], np.float32)) < -30 < agent.value(np.array([1, 0, 0], np.float32))
+
+
+SAVED = Path(__file__).parent / "saved/pixels-version-1.safetensors"
+
+
+def test_a_saved_convolutional_policy_still_acts_the_same():
+    stack = (np.arange(2 * 9 * 11 * 3) * 37 % 256).astype(np.uint8).reshape(2, 9, 11, 3)
+    found = sf.load(SAVED).log_prob(np.stack([stack] * 3), np.arange(3))
+    np.testing.assert_allclose(found, [-10.621, -4.77112, -0.00853], atol=1e-4)
+
+
+def test_no_number_in_its_header_can_crash_the_reader():
+    with safe_open(SAVED, "np") as file:
+        header = file.metadata()["surefoot"]
+    tensors, refused = safetensors.numpy.load_file(SAVED), 0
+    for number, value in itertools.product(re.finditer(r"\d+", header), (0, 1, 7, 2**31, 2**64 - 1)):
+        forged = f"{header[: number.start()]}{value}{header[number.end() :]}"
+        content = b"".join(tensors[name].tobytes() for name in sorted(tensors) if name != "checksum")
+        checksum = np.frombuffer(zlib.crc32(forged.encode() + content).to_bytes(4, "little"), np.uint8)
+        safetensors.numpy.save_file(tensors | {"checksum": checksum}, "forged", {"surefoot": forged})
+        try:
+            policy = sf.load("forged")
+            policy.predict(np.zeros((2, 9, 11, 3), np.uint8))
+            policy.export_onnx("graph")
+        except (ValueError, OSError):
+            refused += 1
+    assert 0 < refused < 5 * len(re.findall(r"\d+", header))

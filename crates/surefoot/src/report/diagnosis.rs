@@ -19,8 +19,8 @@ struct Start {
     margin: f64,
 }
 
-/// `first_returns` are those of the first episodes.
-pub(super) fn diagnose(records: &[Record], first_returns: &[f64]) -> Vec<Finding> {
+/// `first_returns` are those of the first episodes, whose policy `was_random` unless the run fine-tunes another.
+pub(super) fn diagnose(records: &[Record], first_returns: &[f64], was_random: bool) -> Vec<Finding> {
     let Some(last) = records.last().filter(|_| records.len() >= MIN_RECORDS) else { return Vec::new() };
     let (count, centre) = (first_returns.len() as f64, mean(first_returns));
     let start = (count >= 4.0 && last.episodes >= 2 * count as u64).then(|| {
@@ -29,9 +29,12 @@ pub(super) fn diagnose(records: &[Record], first_returns: &[f64]) -> Vec<Finding
         let error = (variance * (count.recip() + (last.episodes.min(WINDOW) as f64).recip())).sqrt();
         Start { mean: centre, margin: 3.0 * error + 1e-6 * centre.abs() }
     });
-    let unseen = unseen_reward(records);
-    let failures =
-        [start.and_then(|start| no_gain(last, start)), start.and_then(|start| fall(records, start)), unseen];
+    let unseen = unseen_reward(records).filter(|_| was_random);
+    let failures = [
+        start.filter(|_| was_random).and_then(|start| no_gain(last, start)),
+        start.and_then(|start| fall(records, start)),
+        unseen,
+    ];
     let mut findings: Vec<_> = failures.into_iter().flatten().collect();
     let has_failed = !findings.is_empty();
     let late = &records[records.len() * 3 / 4..];

@@ -105,7 +105,11 @@ impl Run {
             seconds: last.first().map_or(0.0, |last| last.seconds),
             collect_seconds: records.iter().map(|record| record.collect_seconds).sum(),
             score: last.first().and_then(|last| last.episode_return),
-            findings: diagnose(records, first_returns),
+            findings: diagnose(
+                records,
+                first_returns,
+                config.settings.get("init_policy").is_none_or(|path| path.is_null() || path == "none"),
+            ),
             points: earlier
                 .chunks(earlier.len().div_ceil(POINTS).max(1))
                 .chain(last.chunks(1))
