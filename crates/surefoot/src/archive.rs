@@ -29,10 +29,13 @@ struct Envelope<Header> {
     content: Header,
 }
 
+/// A type, a shape and the bytes.
+type Tensor<'a> = (Dtype, Vec<usize>, Cow<'a, [u8]>);
+
 /// Named tensors, on their way to or from a file.
 #[derive(Default)]
 pub(crate) struct Archive<'a> {
-    tensors: BTreeMap<String, (Dtype, Vec<usize>, Cow<'a, [u8]>)>,
+    tensors: BTreeMap<String, Tensor<'a>>,
 }
 
 impl<'a> Archive<'a> {
