@@ -34,22 +34,25 @@ def baselines(algorithm, env, steps, **settings):
     )
 
 
-def whole_process(command, **environ):
-    def seconds():
-        start = time.perf_counter()
-        subprocess.run(command, env=ENVIRON | environ, stdout=subprocess.DEVNULL, check=True)
-        return time.perf_counter() - start
-
-    return PENDULUM_STEPS / statistics.median(seconds() for _ in range(21))
+def seconds(command, **environ):
+    start = time.perf_counter()
+    subprocess.run(command, env=ENVIRON | environ, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start
 
 
-def pendulum(threads):
+@functools.cache
+def pendulum(rltools):
+    """The rates of whole processes: ours on 1 and 2 threads, then RLtools'. They take turns, to meet the same noise."""
     flags = "--n-envs 4 --n-steps 1024 --activation relu --batch-size 256 --n-epochs 2 --gamma 0.9 --noise-bonus 0"
     with tempfile.TemporaryDirectory() as out:
         command = [ROOT / "target/release/surefoot", "train", "ppo", "Pendulum-v1", *flags.split()]
-        return whole_process(
-            [*command, "--steps", str(PENDULUM_STEPS), "--threads", str(threads), "--out", out, "--overwrite"]
-        )
+        command += ["--steps", str(PENDULUM_STEPS), "--out", out, "--overwrite", "--threads"]
+        turns = [
+            [seconds([*command, threads]) for threads in "12"]
+            + [seconds([rltools], OPENBLAS_NUM_THREADS=threads) for threads in "12"]
+            for _ in range(21)
+        ]
+    return [PENDULUM_STEPS / statistics.median(column) for column in zip(*turns, strict=True)]
 
 
 def pong(library, algorithm, iterations):
@@ -62,9 +65,8 @@ def pong(library, algorithm, iterations):
 def rows(options):
     """Each row's name, its peer's name, and functions that measure the two rates."""
 
-    @functools.cache
     def rltools():
-        return max(whole_process([options.rltools], OPENBLAS_NUM_THREADS=threads) for threads in "12")
+        return max(pendulum(options.rltools)[2:])
 
     def train(algorithm, env, steps, **settings):
         return functools.cache(lambda: ours("surefoot", algorithm=algorithm, env=env, steps=steps, **settings))
@@ -73,8 +75,8 @@ def rows(options):
         return lambda: baselines(*arguments, **settings)
 
     if options.rltools:
-        yield "PPO, Pendulum", "RLtools", lambda: pendulum(2), rltools
-        yield "PPO, Pendulum, one thread", "RLtools", lambda: pendulum(1), rltools
+        yield "PPO, Pendulum", "RLtools", lambda: pendulum(options.rltools)[1], rltools
+        yield "PPO, Pendulum, one thread", "RLtools", lambda: pendulum(options.rltools)[0], rltools
     if options.rejax_python:
         yield (
             "PPO, CartPole",
