@@ -15,7 +15,7 @@ use crate::streams::Stream;
 use crate::user_code::UserCode;
 
 /// The episodes behind a record's mean return, as in Stable-Baselines3.
-const RECENT_EPISODES: usize = 100;
+pub(crate) const RECENT_EPISODES: usize = 100;
 
 /// The learner's counters, statistics and random stream.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

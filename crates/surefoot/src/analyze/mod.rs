@@ -60,7 +60,7 @@ pub fn analyze(mdp: &FiniteMdp, options: &AnalyzeOptions, watch: &dyn Watch) -> 
     }
     let subject = measure::Subject { mdp, logits: &logits, exact: &exact, gradient: &gradient, options };
     let mut jobs: Vec<_> = estimators::all(mdp).into_iter().map(|estimator| (estimator, None)).collect();
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(jobs.len());
+    let threads = crate::settings::cores().min(jobs.len());
     ThreadPool::new(threads)
         .team()
         .for_each(&mut jobs, |_, (estimator, result)| *result = Some(subject.measure(estimator, watch)));

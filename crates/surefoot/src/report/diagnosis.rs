@@ -5,12 +5,11 @@
 
 use super::statistics::mean;
 use crate::finding::{Finding, short};
+use crate::learner::RECENT_EPISODES;
 use crate::run::Record;
 
 /// A shorter run has not had its chance.
 const MIN_RECORDS: usize = 10;
-/// The episodes behind a record's return.
-const WINDOW: u64 = 100;
 
 /// What the untrained policy scored, and how far a later mean must lie above that to be more than luck.
 #[derive(Clone, Copy)]
@@ -26,7 +25,8 @@ pub(super) fn diagnose(records: &[Record], first_returns: &[f64], was_random: bo
     let start = (count >= 4.0 && last.episodes >= 2 * count as u64).then(|| {
         let variance =
             first_returns.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (count - 1.0);
-        let error = (variance * (count.recip() + (last.episodes.min(WINDOW) as f64).recip())).sqrt();
+        let error =
+            (variance * (count.recip() + (last.episodes.min(RECENT_EPISODES as u64) as f64).recip())).sqrt();
         Start { mean: centre, margin: 3.0 * error + 1e-6 * centre.abs() }
     });
     let unseen = unseen_reward(records).filter(|_| was_random);

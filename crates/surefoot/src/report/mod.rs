@@ -18,7 +18,7 @@ use surefoot_nn::ThreadPool;
 
 use crate::error::{Error, Result, refuse};
 use crate::files;
-use crate::run::{CONFIG_FILE, METRICS_FILE};
+use crate::run::{CONFIG_FILE, LOCK_FILE, METRICS_FILE};
 use crate::settings::{Choice, Overrides};
 
 /// Settings that change how a run is carried out, and not what it learns.
@@ -89,7 +89,7 @@ impl Report {
 
     pub(crate) fn of_runs(folders: Vec<PathBuf>) -> Result<Self> {
         let mut runs: Vec<Option<Result<Run>>> = folders.iter().map(|_| None).collect();
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(folders.len());
+        let threads = crate::settings::cores().min(folders.len());
         ThreadPool::new(threads)
             .team()
             .for_each(&mut runs, |index, run| *run = Some(Run::read(&folders[index])));
@@ -140,7 +140,7 @@ impl Report {
 
 fn find_runs(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
     if folder.join(METRICS_FILE).exists()
-        || folder.join(CONFIG_FILE).exists() && folder.join(".lock").exists()
+        || folder.join(CONFIG_FILE).exists() && folder.join(LOCK_FILE).exists()
     {
         found.push(folder.into());
     } else if depth < MAX_DEPTH {

@@ -28,7 +28,7 @@ pub const CHECKPOINT_FILE: &str = "checkpoint.safetensors";
 /// The charts and the diagnosis.
 pub const REPORT_FILE: &str = "report.html";
 const EVENTS_FILE: &str = "events.out.tfevents.surefoot";
-const LOCK_FILE: &str = ".lock";
+pub(crate) const LOCK_FILE: &str = ".lock";
 
 /// In the order of removal: without its config a folder cannot be resumed, so no mixed run can arise.
 const RUN_FILES: [&str; 8] = [

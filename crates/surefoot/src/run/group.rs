@@ -12,7 +12,7 @@ use crate::agent::Resumable;
 use crate::environment::Environment;
 use crate::error::{Error, Result, refuse};
 use crate::report::Report;
-use crate::settings::{ConfigFile, Settings};
+use crate::settings::{ConfigFile, Settings, cores};
 use crate::user_code::UserCode;
 use crate::watch::Watch;
 
@@ -161,10 +161,6 @@ impl Group {
         failures.sort_by_key(|(seed, _)| *seed);
         Ok(GroupRun { report, failures })
     }
-}
-
-fn cores() -> usize {
-    thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// Whole runs side by side use cores better than one run at a time does, and no result depends on the choice.

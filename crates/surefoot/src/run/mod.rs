@@ -8,6 +8,7 @@ mod log;
 mod progress;
 mod record;
 
+pub(crate) use folder::LOCK_FILE;
 pub(crate) use folder::RunFolder;
 pub use folder::{
     BEST_POLICY_FILE, CHECKPOINT_FILE, CONFIG_FILE, EPISODES_FILE, METRICS_FILE, POLICY_FILE, REPORT_FILE,

@@ -28,7 +28,7 @@ pub struct Record {
     /// The geometric mean of the continuous actions' standard deviations, in the same unit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action_std: Option<f64>,
-    /// The share of continuous actions whose mean was at or beyond a bound.
+    /// The share of continuous actions whose mean was beyond a bound.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub saturation: Option<f64>,
     /// The least reward since the last record.

@@ -85,6 +85,10 @@ impl Algorithm {
     }
 }
 
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 impl Settings {
     /// The defaults of `algorithm`.
     pub fn new(algorithm: Algorithm) -> Self {
