@@ -14,6 +14,8 @@ from surefoot._native import SurefootError
 from surefoot._spaces import describe_both
 
 _TERMINATED, _TRUNCATED, _DUMMY = np.uint8(1), np.uint8(2), np.uint8(4)
+#: What each step was, as a byte of those flags, and the final observations with their environments.
+Endings = tuple[bytes, list[tuple[int, Any]]]
 
 
 def is_vector_env(env: object) -> bool:
@@ -49,6 +51,7 @@ class VectorGroup:
         stated = getattr(env, "metadata", {}).get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(getattr(env, "unwrapped", env), "autoreset_mode", stated))
         self._ended: NDArray[np.bool_] = np.zeros(len(self), bool)
+        self._any_ended = False
         self._infos: Mapping[str, Any] = {}
         self._final_infos: Mapping[str, Any] = {}
         self._method_masks: Any = None
@@ -90,28 +93,30 @@ class VectorGroup:
         self._infos = {"action_mask": masks} if any(mask is not None for mask in masks) else {}
         return observations
 
-    def step(self, actions: Any) -> tuple[Any, NDArray[np.float64], NDArray[np.uint8], list[tuple[int, Any]]]:
-        """The observations to act on next, the rewards, what each step was, and the final observations."""
+    def step(self, actions: Any) -> tuple[Any, NDArray[np.float64], bool, Endings | None]:
+        """The observations to act on next, the rewards, whether there are masks, and what has ended or begun."""
         observations, rewards, terminated, truncated, infos = self._call(self._env.step, actions)
-        codes = np.asarray(terminated, bool) * _TERMINATED | np.asarray(truncated, bool) * _TRUNCATED
-        was_ended, self._ended = self._ended, codes != 0
         self._infos = self._final_infos = infos
-        finals = []
+        rewards, endings = np.asarray(rewards, np.float64).reshape(self._ended.shape), None
+        # Each call into NumPy takes as long as the policy does, and most steps end nothing.
+        if self._any_ended or np.count_nonzero(terminated) or np.count_nonzero(truncated):
+            codes = np.asarray(terminated, bool) * _TERMINATED | np.asarray(truncated, bool) * _TRUNCATED
+            observations, endings = self._take_endings(observations, codes.reshape(len(self)))
+        return observations, rewards, self.has_masks(), endings
+
+    def _take_endings(self, observations: Any, codes: NDArray[np.uint8]) -> tuple[Any, Endings]:
+        was_ended, self._ended = self._ended, codes != 0
+        self._any_ended, finals = np.count_nonzero(codes) > 0, []
         if self._mode is AutoresetMode.NEXT_STEP:
             codes[was_ended] = _DUMMY
-        elif self._ended.any():
+        elif self._any_ended:
             if self._mode is AutoresetMode.SAME_STEP:
-                last, self._final_infos = infos["final_obs"], infos.get("final_info", {})
+                last, self._final_infos = self._infos["final_obs"], self._infos.get("final_info", {})
             else:
                 last = list(iterate(self._env.observation_space, copy.deepcopy(observations)))
                 observations = self._reset_some(self._ended.copy())
             finals = [(int(index), last[index]) for index in np.flatnonzero(self._ended)]
-        return (
-            observations,
-            np.asarray(rewards, np.float64).reshape(len(self)),
-            codes.reshape(len(self)),
-            finals,
-        )
+        return observations, (codes.tobytes(), finals)
 
     def has_masks(self) -> bool:
         return self._has_mask_method or (self._options.action_masking and "action_mask" in self._infos)

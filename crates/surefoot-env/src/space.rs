@@ -178,11 +178,12 @@ impl Space {
     /// Each of the [`Space::leaves`], with its place in a flat value.
     pub fn leaf_spans(&self) -> Vec<(&Space, Range<usize>)> {
         let mut end = 0;
-        let place = |leaf: &Space| {
+        let mut spans = Vec::new();
+        for leaf in self.leaves() {
+            spans.push((leaf, end..end + leaf.width()));
             end += leaf.width();
-            end - leaf.width()..end
-        };
-        self.leaves().into_iter().zip(self.leaves().into_iter().map(place)).collect()
+        }
+        spans
     }
 
     /// The shape of an array, and otherwise nothing.

@@ -122,6 +122,11 @@ impl Convolution {
         self.offsets.patches.len() * self.pitch()
     }
 
+    /// The multiplications for one image.
+    pub fn work(&self) -> usize {
+        self.offsets.patches.len() * self.weights.len()
+    }
+
     pub fn tensors(&self, name: &str) -> [TensorLayout; 2] {
         let (channels, side, pitch) = (self.input.planes * self.input.depth, self.kernel, self.pitch());
         let (channel, pixel) =

@@ -24,7 +24,7 @@ mod trunk;
 pub use activation::Activation;
 pub use buffer::Buffer;
 pub use convolution::{Filter, Picture};
-pub use kernel::{pixels, vector};
+pub use kernel::{pixels, vector, wide};
 pub use model::{Grain, Model, Tape, TensorLayout, Workspace};
 pub use network::{Network, NetworkShape};
 pub use offload::{Engine, Failure, Handle, Offloaded};

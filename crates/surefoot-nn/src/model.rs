@@ -55,13 +55,15 @@ pub struct Grain {
     pub shard_rows: usize,
     /// The rows from which there are two shards at least.
     pub pair_rows: usize,
+    /// About how many multiplications a row takes, or 0 if passes cannot share threads.
+    pub row_work: usize,
 }
 
 impl Grain {
     /// For rows so cheap that a tile's activations should stay in the nearest caches.
     pub(crate) fn of_light_rows(parameters: usize) -> Self {
         let shard_rows = if parameters <= 8192 { 256 } else { 128 };
-        Self { tile_rows: 64, shard_rows, pair_rows: 2 * shard_rows }
+        Self { tile_rows: 64, shard_rows, pair_rows: 2 * shard_rows, row_work: parameters }
     }
 }
 

@@ -144,11 +144,14 @@ impl Model for Network {
     }
 
     fn grain(&self) -> Grain {
-        match self.trunk {
-            // The weights are far larger than the caches, so each visit to them has to serve many rows.
-            Some(_) => Grain { tile_rows: 128, shard_rows: 128, pair_rows: 16 },
-            None => Grain::of_light_rows(self.weights.flat.len()),
-        }
+        let light = Grain::of_light_rows(self.weights.flat.len());
+        // With images the weights are far larger than the caches, so each visit to them has to serve many rows.
+        self.trunk.as_ref().map_or(light, |trunk| Grain {
+            tile_rows: 128,
+            shard_rows: 128,
+            pair_rows: 16,
+            row_work: light.row_work + trunk.work(),
+        })
     }
 
     fn scale_pixels(&mut self, scale: Option<Arc<PixelScale>>) {

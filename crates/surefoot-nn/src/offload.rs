@@ -207,7 +207,7 @@ impl Model for Offloaded {
 
     fn grain(&self) -> Grain {
         let tile_rows = (TILE_FLOATS / self.inputs()).clamp(64, 1 << 16);
-        Grain { tile_rows, shard_rows: usize::MAX, pair_rows: usize::MAX }
+        Grain { tile_rows, shard_rows: usize::MAX, pair_rows: usize::MAX, row_work: 0 }
     }
 
     fn scale_pixels(&mut self, scale: Option<Arc<PixelScale>>) {

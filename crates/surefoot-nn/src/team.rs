@@ -72,6 +72,8 @@ fn wait_until(ready: impl Fn() -> bool, sleep: impl Fn()) {
 pub struct ThreadPool {
     mailboxes: Arc<[Mailbox]>,
     helpers: Vec<JoinHandle<()>>,
+    /// The helpers that have a core.
+    computing: usize,
     process: u32,
 }
 
@@ -87,11 +89,27 @@ impl ThreadPool {
             mailboxes[index].helper.get_or_init(|| helper.thread().clone());
             Some(helper)
         });
-        Self { helpers: helpers.collect(), mailboxes, process: std::process::id() }
+        Self {
+            helpers: helpers.collect(),
+            computing: mailboxes.len(),
+            mailboxes,
+            process: std::process::id(),
+        }
     }
 
-    /// All the threads, ready for work.
+    /// Lets [`ThreadPool::team`] have no more threads than `cores`. More would only get in each other's way.
+    pub fn on_cores(mut self, cores: usize) -> Self {
+        self.computing = self.computing.min(cores.saturating_sub(1));
+        self
+    }
+
+    /// The threads for work that keeps each of them busy.
     pub fn team(&mut self) -> Team<'_> {
+        Team { helpers: &self.mailboxes[..self.computing] }
+    }
+
+    /// All the threads, for work that may wait.
+    pub fn everyone(&mut self) -> Team<'_> {
         Team { helpers: &self.mailboxes }
     }
 }
@@ -120,6 +138,11 @@ impl Team<'_> {
     /// The number of threads.
     pub fn size(&self) -> usize {
         self.helpers.len() + 1
+    }
+
+    /// The same team without any threads beyond `threads`.
+    pub fn at_most(&mut self, threads: usize) -> Team<'_> {
+        Team { helpers: &self.helpers[..threads.clamp(1, self.size()) - 1] }
     }
 
     /// Runs both closures, each with half of the team.
@@ -161,25 +184,37 @@ impl Team<'_> {
 
     /// Gives each thread one run of `items`, cut at multiples of `grain`, with the index where it starts.
     pub fn split<T: Send>(&mut self, items: &mut [T], grain: usize, work: impl Fn(usize, &mut [T]) + Sync) {
-        self.split_from(0, items, grain, &work);
+        self.split_with(&mut vec![(); self.size()], items, grain, |(), start, run| work(start, run));
     }
 
-    fn split_from<T: Send>(
+    /// The same with at most one thread for each of the `scratches`, which go to the runs in order.
+    pub fn split_with<S: Send, T: Send>(
         &mut self,
-        start: usize,
+        scratches: &mut [S],
         items: &mut [T],
         grain: usize,
-        work: &(impl Fn(usize, &mut [T]) + Sync),
+        work: impl Fn(&mut S, usize, &mut [T]) + Sync,
+    ) {
+        self.at_most(scratches.len()).split_from(0, scratches, items, grain, &work);
+    }
+
+    fn split_from<S: Send, T: Send>(
+        &mut self,
+        start: usize,
+        scratches: &mut [S],
+        items: &mut [T],
+        grain: usize,
+        work: &(impl Fn(&mut S, usize, &mut [T]) + Sync),
     ) {
         if self.size() == 1 || items.len() <= grain {
-            return work(start, items);
+            return work(&mut scratches[0], start, items);
         }
-        let grains = items.len().div_ceil(grain);
-        let near = (grains * self.size().div_ceil(2)).div_ceil(self.size()).min(grains - 1) * grain;
-        let (left, right) = items.split_at_mut(near);
+        let (grains, near_threads) = (items.len().div_ceil(grain), self.size().div_ceil(2));
+        let near = (grains * near_threads).div_ceil(self.size()).min(grains - 1) * grain;
+        let ((left, right), (own, others)) = (items.split_at_mut(near), scratches.split_at_mut(near_threads));
         self.join(
-            |team| team.split_from(start, left, grain, work),
-            |team| team.split_from(start + near, right, grain, work),
+            |team| team.split_from(start, own, left, grain, work),
+            |team| team.split_from(start + near, others, right, grain, work),
         );
     }
 }

@@ -90,6 +90,10 @@ impl Tower {
         self.last().output.size()
     }
 
+    pub fn work(&self) -> usize {
+        self.layers.iter().map(Convolution::work).sum()
+    }
+
     pub fn trace_size(&self) -> usize {
         self.cuts[self.cuts.len() - 1]
     }

@@ -43,6 +43,11 @@ impl Trunk {
         towers.flat_map(|(index, (tower, _))| tower.tensors(&format!("images.{index}"))).collect()
     }
 
+    /// The multiplications for one row.
+    pub fn work(&self) -> usize {
+        self.towers.iter().map(|(tower, _)| tower.work()).sum()
+    }
+
     pub fn transpose_weights(&mut self, flat: &[f32]) {
         self.towers.iter_mut().for_each(|(tower, _)| tower.transpose_weights(flat));
     }

@@ -10,7 +10,7 @@ use pyo3::sync::MutexExt;
 use pyo3::types::{PyBytes, PyFloat};
 use pythonize::pythonize;
 use surefoot::env::{EnvSpec, FrameStack};
-use surefoot::{EvalOptions, Predictor};
+use surefoot::{EvalOptions, Number, Predictor};
 
 use crate::codec::{Codec, Role, read_mask};
 use crate::envs::Spaces;
@@ -28,6 +28,12 @@ pub struct Policy {
     pub spaces: Arc<Spaces>,
     /// For single frames, if the policy sees stacks of them.
     frames: Option<Arc<(Codec, FrameStack)>>,
+}
+
+#[derive(Clone, Copy)]
+struct Request<'a> {
+    masks: Option<&'a [bool]>,
+    deterministic: bool,
 }
 
 impl Policy {
@@ -86,6 +92,21 @@ impl Policy {
             stack.push(before, frame, to);
         }
         Ok(Some((stacks, rows)))
+    }
+
+    fn act<'py, T: Number>(
+        &self,
+        py: Python<'py>,
+        observations: &[T],
+        rows: Option<usize>,
+        Request { masks, deterministic }: Request,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let predictor = &mut *self.predictor(py);
+        let actions = match rows {
+            Some(LARGE_BATCH..) => py.detach(|| predictor.predict(observations, masks, deterministic)),
+            _ => predictor.predict(observations, masks, deterministic),
+        };
+        self.spaces.actions.write(py, actions.map_err(to_python)?, rows.as_slice(), Role::Action)
     }
 
     fn frozen(&self, py: Python) -> surefoot::Policy {
@@ -172,22 +193,22 @@ impl Policy {
         masks: Option<Bound<PyAny>>,
     ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
         let (py, masks) = (observation.py(), read_masks(masks)?);
-        let (flat, rows) = match self.stack_frames(observation, &state, starts)? {
-            Some((stacks, rows)) => {
-                state = PyArray1::from_slice(py, &stacks).into_any();
-                (stacks, rows)
-            }
-            None => read_observations(&self.spaces, observation)?,
+        let (request, codec) =
+            (Request { masks: masks.as_deref(), deterministic }, &self.spaces.observations);
+        let action = if let Some((stacks, rows)) = self.stack_frames(observation, &state, starts)? {
+            state = PyArray1::from_slice(py, &stacks).into_any();
+            self.act(py, &stacks, rows, request)
+        } else if let Some((batch, rows)) = codec.borrow::<f32>(observation) {
+            self.act(py, batch.as_slice()?, Some(rows), request)
+        } else if let Some((batch, rows)) = codec.borrow::<f64>(observation) {
+            self.act(py, batch.as_slice()?, Some(rows), request)
+        } else if let Some((batch, rows)) = codec.borrow::<u8>(observation) {
+            self.act(py, batch.as_slice()?, Some(rows), request)
+        } else {
+            let (flat, rows) = read_observations(&self.spaces, observation)?;
+            self.act(py, &flat, rows, request)
         };
-        let predictor = &mut *self.predictor(py);
-        let actions = match rows {
-            Some(LARGE_BATCH..) => py.detach(|| predictor.predict(&flat, masks.as_deref(), deterministic)),
-            _ => predictor.predict(&flat, masks.as_deref(), deterministic),
-        };
-        Ok((
-            self.spaces.actions.write(py, actions.map_err(to_python)?, rows.as_slice(), Role::Action)?,
-            state,
-        ))
+        Ok((action?, state))
     }
 
     fn log_prob<'py>(

@@ -1,6 +1,7 @@
 //! A Gymnasium `VectorEnv` as [`Envs`]. `_vector.py` hides the differences between autoreset modes.
 
 use numpy::PyReadonlyArray1;
+use pyo3::intern;
 use pyo3::prelude::*;
 use surefoot::env::{EnvError, EnvSpec, Envs, Frame, Outcome, Status};
 
@@ -8,13 +9,10 @@ use crate::codec::{Role, read_mask};
 use crate::envs::{Spaces, render};
 use crate::errors::in_python;
 
-/// What the adapter's `step` returns.
-type Stepped<'py> = (
-    Bound<'py, PyAny>,
-    PyReadonlyArray1<'py, f64>,
-    PyReadonlyArray1<'py, u8>,
-    Vec<(usize, Bound<'py, PyAny>)>,
-);
+/// What the adapter's `step` returns. Where no episode has ended or begun, there is no `Endings`.
+type Stepped<'py> = (Bound<'py, PyAny>, PyReadonlyArray1<'py, f64>, bool, Option<Endings<'py>>);
+/// What each step was, and the final observations.
+type Endings<'py> = (Vec<u8>, Vec<(usize, Bound<'py, PyAny>)>);
 
 /// The flags of a step's code.
 const TERMINATED: u8 = 1;
@@ -27,8 +25,7 @@ pub struct VectorEnvs {
     count: usize,
     /// Every environment's action. One that the caller has finished with takes its last again.
     actions: Vec<f32>,
-    /// Every environment's observation after its step, and the one that it will act on next.
-    stepped: Vec<f32>,
+    /// The observation that each environment will act on next.
     current: Vec<f32>,
     mask: Vec<bool>,
     has_masks: bool,
@@ -37,24 +34,17 @@ pub struct VectorEnvs {
 impl VectorEnvs {
     pub fn new(adapter: &Bound<PyAny>) -> PyResult<Self> {
         let (spaces, count) = (Spaces::of(adapter)?, adapter.len()?);
-        let observations = vec![0.0; count * spaces.observations.width];
+        let current = vec![0.0; count * spaces.observations.width];
         let actions = vec![0.0; count * spaces.actions.width];
-        let (stepped, current) = (observations.clone(), observations);
         Ok(Self {
             adapter: adapter.clone().unbind(),
             spaces,
             count,
             actions,
-            stepped,
             current,
             mask: Vec::new(),
             has_masks: false,
         })
-    }
-
-    fn take_in(&mut self, observations: &Bound<PyAny>) -> PyResult<()> {
-        self.has_masks = self.adapter.bind(observations.py()).call_method0("has_masks")?.is_truthy()?;
-        self.spaces.observations.read_into(observations, Some(self.count), &mut self.current)
     }
 }
 
@@ -83,8 +73,13 @@ impl Envs for VectorEnvs {
         observations: &mut [f32],
     ) -> Result<(), EnvError> {
         in_python(|py| {
-            let fresh = self.adapter.bind(py).call_method1("reset", (envs, seeds))?;
-            if fresh.is_none() { Ok(()) } else { self.take_in(&fresh) }
+            let adapter = self.adapter.bind(py);
+            let fresh = adapter.call_method1("reset", (envs, seeds))?;
+            self.has_masks = adapter.call_method0("has_masks")?.is_truthy()?;
+            if fresh.is_none() {
+                return Ok(());
+            }
+            self.spaces.observations.read_into(&fresh, Some(self.count), &mut self.current)
         })?;
         gather(&self.current, envs, observations);
         Ok(())
@@ -106,26 +101,33 @@ impl Envs for VectorEnvs {
         }
         in_python(|py| {
             let actions = self.spaces.actions.write(py, &self.actions, &[self.count], Role::Action)?;
-            let (current, rewards, codes, finals): Stepped =
-                self.adapter.bind(py).call_method1("step", (actions,))?.extract()?;
-            self.take_in(&current)?;
-            self.stepped.copy_from_slice(&self.current);
-            for (env, last) in finals {
-                self.spaces.observations.read_into(&last, None, &mut self.stepped[env * width..][..width])?;
+            let (current, rewards, has_masks, endings): Stepped =
+                self.adapter.bind(py).call_method1(intern!(py, "step"), (actions,))?.extract()?;
+            let (codec, rewards) = (&self.spaces.observations, rewards.as_array());
+            self.has_masks = has_masks;
+            outcomes.iter_mut().zip(envs).for_each(|(outcome, &env)| {
+                *outcome = Outcome { reward: rewards[env], status: Status::Running }
+            });
+            // Only a reset reads `current` later, and one that follows no ending brings its own.
+            if endings.is_none() && envs.len() == self.count {
+                return codec.read_into(&current, Some(self.count), observations);
             }
-            let (rewards, codes) = (rewards.as_array(), codes.as_array());
+            codec.read_into(&current, Some(self.count), &mut self.current)?;
+            gather(&self.current, envs, observations);
+            let Some((codes, finals)) = endings else { return Ok(()) };
+            for (row, last) in
+                finals.iter().filter_map(|(env, last)| Some((envs.binary_search(env).ok()?, last)))
+            {
+                codec.read_into(last, None, &mut observations[row * width..][..width])?;
+            }
             for (outcome, &env) in outcomes.iter_mut().zip(envs) {
-                let status = if codes[env] & DUMMY != 0 {
-                    Status::Started
-                } else {
-                    Status::from_flags(codes[env] & TERMINATED != 0, codes[env] & TRUNCATED != 0)
+                outcome.status = match codes[env] {
+                    DUMMY => Status::Started,
+                    code => Status::from_flags(code & TERMINATED != 0, code & TRUNCATED != 0),
                 };
-                *outcome = Outcome { reward: rewards[env], status };
             }
             Ok(())
-        })?;
-        gather(&self.stepped, envs, observations);
-        Ok(())
+        })
     }
 
     fn mask(&mut self, env: usize) -> Result<Option<&[bool]>, EnvError> {

@@ -11,7 +11,7 @@ use crate::collect::{Collector, Runner, Share};
 use crate::error::{Error, Result, refuse, suggestion};
 use crate::exact::{self, FiniteMdp};
 use crate::policy::{Features, images};
-use crate::settings::{Overrides, Settings};
+use crate::settings::{Overrides, Settings, cores};
 
 /// An environment as users ask for it: a name and keyword arguments.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -199,7 +199,10 @@ impl Source for Native {
         // Threads share memory, so processes would only add cost.
         settings.workers = Some(0);
         let runner = |share: Share| Runner::new((self.factory)(share.count), share).map(Collector::local);
-        Share::split(settings, settings.threads).into_iter().map(runner).collect()
+        // A user's environment may wait on something. A built-in one only computes, and best in large batches.
+        let is_builtin = self.name.is_some() || self.mdp.is_some();
+        let most = if is_builtin && !settings.asynchronous { cores() } else { usize::MAX };
+        Share::split(settings, settings.threads.min(most)).into_iter().map(runner).collect()
     }
 
     fn evaluation_envs(&self, count: usize, _: Option<u64>) -> Result<Box<dyn Envs>> {

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use surefoot_env::random::{self, RngExt};
 use surefoot_env::{Envs, Rng, Status};
+use surefoot_nn::Team;
 
 use crate::collect::Stage;
 use crate::environment::Environment;
@@ -105,7 +106,7 @@ pub(crate) fn run_episodes(
     let mut pacer = Pacer::new();
     while !stage.active.is_empty() {
         look(&mut *stage.envs)?;
-        stage.choose(policy, |_, env, distribution, action| {
+        stage.choose(&mut Team::default(), policy, |_, env, distribution, action| {
             if deterministic {
                 distribution.mode(action)
             } else {

@@ -7,3 +7,4 @@ pub(crate) mod places;
 pub(crate) mod product;
 pub(crate) mod transpose;
 pub mod vector;
+pub mod wide;

@@ -6,11 +6,14 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyInt;
 use surefoot::env::{Dtype, Space};
+use surefoot::nn::wide;
 
 use super::Role;
 
 /// Discrete values up to this many are made once, not at every step.
 const CACHED_SCALARS: usize = 4096;
+/// A shorter array is quicker to copy than to register as borrowed.
+const BORROWED_LEN: usize = 512;
 
 /// An array or a scalar: the part of a space that has no parts.
 pub struct Leaf {
@@ -66,6 +69,14 @@ impl Leaf {
         })
     }
 
+    /// The size of the batch, if an array of this `shape` is one whose numbers need no offset.
+    pub fn plain_rows(&self, shape: &[usize]) -> Option<usize> {
+        shape
+            .split_first()
+            .filter(|(_, rest)| **rest == self.shape && self.starts.is_none())
+            .map(|(&rows, _)| rows)
+    }
+
     fn as_doubles<'py>(&self, value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArrayDyn<f64>>> {
         static CONVERT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         Ok(CONVERT
@@ -84,21 +95,33 @@ impl Leaf {
         if let Ok(array) = value.cast::<PyUntypedArray>() {
             if array.is_c_contiguous() && array.is_aligned() {
                 if let Ok(array) = array.cast::<PyArrayDyn<f32>>() {
-                    return self.copy(array.shape(), &array.to_vec()?, rows, stride, flat);
+                    return self.copy_array(array, rows, stride, flat);
                 }
                 if let Ok(array) = array.cast::<PyArrayDyn<f64>>() {
-                    return self.copy(array.shape(), &array.to_vec()?, rows, stride, flat);
+                    return self.copy_array(array, rows, stride, flat);
                 }
                 if let Ok(array) = array.cast::<PyArrayDyn<u8>>() {
-                    return self.copy(array.shape(), array.readonly().as_slice()?, rows, stride, flat);
+                    return self.copy_array(array, rows, stride, flat);
                 }
             }
         } else if value.is_instance_of::<PyInt>() || value.is_exact_instance(self.numpy_type.bind(value.py()))
         {
             return self.copy(&[], &[value.extract::<f64>()?], rows, stride, flat);
         }
-        let array = self.as_doubles(value)?;
-        self.copy(array.shape(), &array.to_vec()?, rows, stride, flat)
+        self.copy_array(&self.as_doubles(value)?, rows, stride, flat)
+    }
+
+    fn copy_array<T: Element + Copy + Into<f64>>(
+        &self,
+        array: &Bound<PyArrayDyn<T>>,
+        rows: Option<usize>,
+        stride: usize,
+        flat: &mut [f32],
+    ) -> PyResult<()> {
+        if array.len() < BORROWED_LEN {
+            return self.copy(array.shape(), &array.to_vec()?, rows, stride, flat);
+        }
+        self.copy(array.shape(), array.try_readonly()?.as_slice()?, rows, stride, flat)
     }
 
     fn copy<T: Copy + Into<f64>>(
@@ -131,7 +154,11 @@ impl Leaf {
                 Some(starts) => {
                     pairs.zip(starts).for_each(|((to, &from), start)| *to = (from.into() - start) as f32)
                 }
-                None => pairs.for_each(|(to, &from)| *to = from.into() as f32),
+                None => wide::run(
+                    self.width,
+                    #[inline(always)]
+                    || pairs.for_each(|(to, &from)| *to = from.into() as f32),
+                ),
             }
         }
         Ok(())

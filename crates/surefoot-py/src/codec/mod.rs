@@ -3,6 +3,7 @@
 mod leaf;
 
 use leaf::Leaf;
+use numpy::{Element, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -48,6 +49,20 @@ impl Codec {
         let rows = self.root.rows(value).map_err(|error| explain_pair(value, error))?.flatten();
         flat.resize(rows.unwrap_or(1) * self.width, 0.0);
         self.read_into(value, rows, flat).map(|()| rows)
+    }
+
+    /// The batch that `value` is, with its size, if its memory is in the flat form already.
+    pub fn borrow<'py, T: Element>(
+        &self,
+        value: &Bound<'py, PyAny>,
+    ) -> Option<(PyReadonlyArrayDyn<'py, T>, usize)> {
+        let Node::Leaf(leaf) = &self.root else { return None };
+        let rows = leaf.plain_rows(value.cast::<PyUntypedArray>().ok()?.shape())?;
+        let array = value
+            .cast::<PyArrayDyn<T>>()
+            .ok()
+            .filter(|array| array.is_c_contiguous() && array.is_aligned())?;
+        Some((array.try_readonly().ok()?, rows))
     }
 
     /// `axes` are the leading axes of a batch, or none for one value.

@@ -81,7 +81,7 @@ impl Agent {
             Ok(())
         };
         self.pool
-            .team()
+            .everyone()
             .for_each(&mut threads, |_, thread| thread.outcome = run(thread).inspect_err(|_| lock().end = 0));
 
         for Thread { batch, outcome, .. } in threads {

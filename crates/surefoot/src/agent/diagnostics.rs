@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use surefoot_nn::Team;
+
 use super::round::Round;
 use super::{Agent, Batch};
 use crate::error::Result;
@@ -60,7 +62,7 @@ impl Agent {
             normalizer_kl: self
                 .refresh
                 .take()
-                .map(|change| normalizer_kl(&change, &self.batch, &rows))
+                .map(|change| normalizer_kl(&mut self.pool.team(), &change, &self.batch, &rows))
                 .transpose()?
                 .flatten(),
             explained_variance: samples.explained_variance().and_then(finite),
@@ -82,7 +84,12 @@ impl Agent {
 }
 
 /// The mean KL between the same weights with the old normaliser and with the new one.
-fn normalizer_kl((before, after): &(Policy, Policy), batch: &Batch, rows: &[u32]) -> Result<Option<f64>> {
+fn normalizer_kl(
+    team: &mut Team,
+    (before, after): &(Policy, Policy),
+    batch: &Batch,
+    rows: &[u32],
+) -> Result<Option<f64>> {
     let (family, width) = (&before.family, before.encoder.stored_width());
     let rows: Vec<u32> = rows.iter().copied().step_by(4).collect();
     let observations: Vec<f32> = rows
@@ -92,7 +99,7 @@ fn normalizer_kl((before, after): &(Policy, Policy), batch: &Batch, rows: &[u32]
         .collect();
     let (mut actor, observations) = (Actor::default(), before.encoder.raw(&observations));
     let [old, new] = [before, after].map(|policy| {
-        actor.decide(policy, &observations, |_| Ok(()))?;
+        actor.compute(team, policy, &observations)?;
         actor.distributions.set_masked_like(family, &actor.outputs, &batch.samples.old, &rows);
         Ok::<_, crate::Error>(actor.distributions.clone())
     });

@@ -8,6 +8,7 @@ mod probe;
 mod resume;
 mod round;
 mod setup;
+mod value_function;
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -15,15 +16,14 @@ use std::time::Instant;
 
 pub use batch::Batch;
 pub use resume::Resumable;
-use surefoot_env::random;
-use surefoot_nn::{Team, ThreadPool};
+use surefoot_nn::ThreadPool;
+pub use value_function::ValueFunction;
 
 use crate::collect::{Crew, EnvState, Episode, Plan};
 use crate::environment::Environment;
-use crate::error::{Result, refuse};
-use crate::estimate::{Critic, Form};
+use crate::error::Result;
 use crate::learner::Learner;
-use crate::policy::{Actor, Policy};
+use crate::policy::Policy;
 use crate::run::{Record, RunFolder};
 use crate::settings::Settings;
 use crate::update::Updater;
@@ -134,47 +134,5 @@ impl Agent {
     /// A copy of the critic, if there is one, which can be asked while the agent goes on.
     pub fn value_function(&self) -> Option<ValueFunction> {
         Some(ValueFunction { critic: self.learner.critic.clone()?, policy: self.policy().clone() })
-    }
-}
-
-/// A critic's estimates for raw observations, in the environment's reward units.
-#[derive(Clone)]
-pub struct ValueFunction {
-    critic: Critic,
-    policy: Policy,
-}
-
-impl ValueFunction {
-    /// V of each row of `observations`. For a Q critic it is the mean of Q under the policy.
-    pub fn values(&self, observations: &[f32]) -> Result<Vec<f32>> {
-        self.policy.decide(&mut Actor::default(), observations, None)?;
-        self.critic.values_of(
-            &mut Team::default(),
-            &self.policy,
-            self.policy.encoder.stored(observations, &mut Vec::new()),
-            |_| (),
-            &mut random::stream(0),
-        )
-    }
-
-    /// Q of every action for each row of `observations`, if this is a Q critic over a `Discrete` space.
-    pub fn action_values(&self, observations: &[f32]) -> Result<Vec<f32>> {
-        if self.critic.form != Form::PerAction {
-            refuse!("action values need target=\"q\" and a Discrete action space");
-        }
-        self.policy.decide(&mut Actor::default(), observations, None)?;
-        let (mut buffer, mut shared) = (Vec::new(), Vec::new());
-        let stored = self.policy.encoder.stored(observations, &mut buffer);
-        self.policy.encoder.encode(stored, &mut shared)?;
-        self.critic.outputs(
-            &mut Team::default(),
-            &self.policy,
-            &self.critic.encode(stored)?.unwrap_or(shared),
-        )
-    }
-
-    /// The parameters of the critic's own network, tensor after tensor; none if it shares the policy's.
-    pub fn parameters(&self) -> Vec<f32> {
-        self.critic.model().map_or_else(Vec::new, |model| model.export(model.parameters()))
     }
 }

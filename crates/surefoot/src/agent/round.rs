@@ -77,14 +77,14 @@ impl Agent {
 
     pub(super) fn fill_batch(&mut self, watch: &dyn Watch) -> Result<()> {
         self.refresh_normalizer();
-        let (start, team) = (Instant::now(), &mut self.pool.team());
+        let start = Instant::now();
         let Batch { rollout, samples, collect_seconds, .. } = &mut self.batch;
-        self.crew.collect(team, &self.learner.policy, self.plan, rollout, watch)?;
+        self.crew.collect(&mut self.pool, &self.learner.policy, self.plan, rollout, watch)?;
         *collect_seconds = start.elapsed().as_secs_f64();
         let mut rng = self.learner.ledger.rng.clone();
         let (settings, learner) = (&self.settings, &self.learner);
         Estimator { settings, learner, user_baseline: self.code.baseline.as_ref(), vine: self.plan.vine }
-            .estimate(team, rollout, &mut rng, samples)?;
+            .estimate(&mut self.pool.team(), rollout, &mut rng, samples)?;
         self.learner.ledger.rng = rng;
         Ok(())
     }

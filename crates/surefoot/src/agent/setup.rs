@@ -13,7 +13,7 @@ use crate::learner::Learner;
 use crate::policy::{Architecture, Description, MAX_PARAMETERS, Policy, images};
 use crate::run::RunFolder;
 use crate::run::checkpoint::Checkpoint;
-use crate::settings::{Sampling, Settings};
+use crate::settings::{Sampling, Settings, cores};
 use crate::streams::Stream;
 use crate::user_code::UserCode;
 use crate::watch::Watch;
@@ -88,7 +88,7 @@ impl Agent {
                 quota: settings.n_episodes.map_or(Quota::Steps(settings.n_steps), Quota::Episodes),
                 vine,
             },
-            pool: ThreadPool::new(threads),
+            pool: ThreadPool::new(threads).on_cores(cores()),
             updater: Default::default(),
             batch: Batch::default(),
             refresh: None,
@@ -132,7 +132,7 @@ impl Agent {
         // Someone who asks for short iterations may have a slow simulator.
         let steps = WARM_UP_STEPS.div_ceil(n_envs).min(n_steps.max(8));
         let (plan, rollout) = (Plan { quota: Quota::Steps(steps), vine: None }, &mut self.batch.rollout);
-        self.crew.collect(&mut self.pool.team(), &policy.blinded(), plan, rollout, watch)?;
+        self.crew.collect(&mut self.pool, &policy.blinded(), plan, rollout, watch)?;
         self.crew.abandon_episodes(watch)?;
         policy.encoder.observe(&rollout.observations, moments);
         policy.encoder.observe(&rollout.finals, moments);

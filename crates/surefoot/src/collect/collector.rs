@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use surefoot_env::EnvSpec;
+use surefoot_nn::Team;
 
 use super::rollout::Rollout;
 use super::runner::{EnvState, Plan, Runner};
@@ -42,11 +43,19 @@ pub(super) enum Answer {
 }
 
 impl Runner {
-    fn perform(&mut self, task: &Task, policy: Option<&Policy>, watch: &dyn Watch) -> Result<Answer> {
+    fn perform(
+        &mut self,
+        team: &mut Team,
+        task: &Task,
+        policy: Option<&Policy>,
+        watch: &dyn Watch,
+    ) -> Result<Answer> {
         let policy = || policy.ok_or_else(|| Error::damaged("the request has no policy"));
         Ok(match task {
             Task::Describe => Answer::Description(self.spec().clone(), self.tracks.len()),
-            Task::Collect(plan) => self.collect(policy()?, *plan, watch).map(|()| Answer::Collected(None))?,
+            Task::Collect(plan) => {
+                self.collect(team, policy()?, *plan, watch).map(|()| Answer::Collected(None))?
+            }
             Task::CheckSnapshots => Answer::SnapshotFault(self.check_snapshots(policy()?, watch)?),
             Task::AbandonEpisodes => {
                 self.resting = None;
@@ -69,7 +78,7 @@ impl Runner {
         let code = UserCode { features, ..UserCode::default() };
         let policy =
             policy.map(|bytes| Policy::from_bytes_over(bytes, &code, self.received.take())).transpose()?;
-        let mut answer = self.perform(&task, policy.as_ref(), watch)?;
+        let mut answer = self.perform(&mut Team::default(), &task, policy.as_ref(), watch)?;
         if let Answer::Collected(parcel) = &mut answer {
             *parcel = policy.as_ref().map(|policy| Parcel::new(&mut self.tracks, policy).into());
         }
@@ -112,12 +121,13 @@ impl Collector {
     /// Performs `task`, or waits for the remote runner that has started it.
     pub(super) fn finish(
         &mut self,
+        team: &mut Team,
         task: &Task,
         policy: Option<&Policy>,
         watch: &dyn Watch,
     ) -> Result<Answer> {
         match &mut self.0 {
-            Place::Local(runner) => runner.perform(task, policy, watch),
+            Place::Local(runner) => runner.perform(team, task, policy, watch),
             Place::Remote { channel, parcel, restarts } => {
                 let (bytes, replaced) = channel.receive(watch)?;
                 *restarts += replaced;

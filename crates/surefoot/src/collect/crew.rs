@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use surefoot_env::EnvSpec;
-use surefoot_nn::Team;
+use surefoot_nn::{Team, ThreadPool};
 
 use super::collector::{Answer, Collector, Task};
 use super::rollout::Rollout;
@@ -43,9 +43,14 @@ fn perform(
     if members[0].collector.is_remote() {
         let bytes = policy.map(Policy::to_bytes);
         members.iter_mut().try_for_each(|member| member.collector.start(task, bytes.as_deref()))?;
-        return members.iter_mut().map(|member| member.collector.finish(task, policy, watch)).collect();
+        return members.iter_mut().map(|member| member.collector.finish(team, task, policy, watch)).collect();
     }
-    team.for_each(members, |_, member| member.answer = Some(member.collector.finish(task, policy, watch)));
+    if let [only] = members {
+        return Ok(vec![only.collector.finish(team, task, policy, watch)?]);
+    }
+    team.for_each(members, |_, member| {
+        member.answer = Some(member.collector.finish(&mut Team::default(), task, policy, watch))
+    });
     members.iter_mut().filter_map(|member| member.answer.take()).collect()
 }
 
@@ -94,12 +99,13 @@ impl Crew {
 
     pub fn collect(
         &mut self,
-        team: &mut Team,
+        pool: &mut ThreadPool,
         policy: &Policy,
         plan: Plan,
         rollout: &mut Rollout,
         watch: &dyn Watch,
     ) -> Result<()> {
+        let team = &mut if self.members.len() > pool.team().size() { pool.everyone() } else { pool.team() };
         collect(&mut self.members, team, policy, plan, rollout, watch)
     }
 

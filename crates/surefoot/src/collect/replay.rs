@@ -1,6 +1,7 @@
 //! Checking that snapshots really hold an environment's whole state.
 
 use surefoot_env::{NoSnapshot, Outcome, random};
+use surefoot_nn::Team;
 
 use super::runner::Runner;
 use crate::error::{Error, Result};
@@ -61,7 +62,9 @@ impl Runner {
         stage.activate(0, observation);
         let step = |_| {
             watch.check()?;
-            stage.choose(policy, |_, _, distribution, action| distribution.sample(&mut rng, action))?;
+            stage.choose(&mut Team::default(), policy, |_, _, distribution, action| {
+                distribution.sample(&mut rng, action)
+            })?;
             stage.step(policy)?;
             let result = (stage.outcomes[0], stage.observation(0).into());
             if !result.0.status.goes_on() {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use surefoot_env::random::{self, RngExt};
 use surefoot_env::{EnvSpec, Envs, NoSnapshot, Rng, Snapshot, Status};
+use surefoot_nn::Team;
 
 use super::rollout::{End, Episode, Rollout, Segment};
 use super::stage::{Rules, Stage, Tally};
@@ -106,14 +107,20 @@ impl Runner {
     }
 
     /// Fills the tracks. After a failure, the next call starts new episodes.
-    pub(super) fn collect(&mut self, policy: &Policy, plan: Plan, watch: &dyn Watch) -> Result<()> {
+    pub(super) fn collect(
+        &mut self,
+        team: &mut Team,
+        policy: &Policy,
+        plan: Plan,
+        watch: &dyn Watch,
+    ) -> Result<()> {
         self.tracks.iter_mut().for_each(Rollout::clear);
         let mut resting = self.wake(policy)?;
         let mut roots = plan.vine.map(|vine| Roots::new(vine, &mut self.rngs));
         let (mut pacer, mut total) = (Pacer::new(), 0);
         let lockstep = self.stage.envs.is_lockstep();
         while !self.stage.active.is_empty() {
-            self.stage.choose(policy, |_, env, distribution, sample| {
+            self.stage.choose(team, policy, |_, env, distribution, sample| {
                 distribution.sample(&mut self.rngs[env], sample)
             })?;
             if let Some(roots) = &mut roots {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use surefoot_env::{Envs, FrameStack, Outcome, Status};
+use surefoot_nn::Team;
 
 use crate::error::{Error, Result};
 use crate::policy::{Actor, Distribution, Policy, check_spaces};
@@ -169,26 +170,20 @@ impl Stage {
     #[inline]
     pub fn choose(
         &mut self,
+        team: &mut Team,
         policy: &Policy,
         mut choose: impl FnMut(usize, usize, Distribution, &mut [f32]),
     ) -> Result<()> {
         let family = &*policy.family;
-        let mut bad_mask = None;
-        self.actor.decide(policy, &self.observations, |outputs| {
-            if self.masking && family.logits > 0 {
-                for (row, &env) in self.active.iter().enumerate() {
-                    if let Some(mask) = self.envs.mask(env)?
-                        && let Err(fault) = family.apply_mask(mask, &mut outputs[row * family.width..])
-                    {
-                        bad_mask = Some((row, fault));
-                    }
-                }
+        self.actor.compute(team, policy, &self.observations)?;
+        for row in 0..if self.masking && family.logits > 0 { self.active.len() } else { 0 } {
+            if let Some(mask) = self.envs.mask(self.active[row])?
+                && let Err(fault) = family.apply_mask(mask, &mut self.actor.outputs[row * family.width..])
+            {
+                return Err(self.fault(row, &fault));
             }
-            Ok(())
-        })?;
-        if let Some((row, fault)) = bad_mask {
-            return Err(self.fault(row, &fault));
         }
+        self.actor.distributions.set(family, &self.actor.outputs);
         resize(&mut self.samples, self.active.len() * family.action_width);
         family.specialize(
             #[inline(always)]

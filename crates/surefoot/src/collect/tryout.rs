@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use surefoot_env::Envs;
+use surefoot_nn::Team;
 
 use super::runner::{Plan, Quota, Runner, Share};
 use super::stage::Rules;
@@ -46,7 +47,7 @@ pub fn seconds_per_step(envs: Box<dyn Envs>, mut share: Share, watch: &dyn Watch
     let mut time = |steps: usize| {
         let start = Instant::now();
         runner
-            .collect(&policy, Plan { quota: Quota::Steps(steps), vine: None }, watch)
+            .collect(&mut Team::default(), &policy, Plan { quota: Quota::Steps(steps), vine: None }, watch)
             .map(|()| start.elapsed())
     };
     // The first step pays for imports and the first reset.

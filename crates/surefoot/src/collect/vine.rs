@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use surefoot_env::random::{self, RngExt};
 use surefoot_env::{Rng, Snapshot, Status};
+use surefoot_nn::Team;
 
 use super::rollout::{Branch, Rollout, Vines};
 use super::runner::Runner;
@@ -165,7 +166,7 @@ impl Roots {
     ) -> Result<()> {
         let mut streams: Vec<Rng> = seeds.iter().map(|&seed| random::stream(seed)).collect();
         // The first action comes from outside the shared stream, or every branch would take the same one.
-        stage.choose(policy, |_, env, distribution, action| {
+        stage.choose(&mut Team::default(), policy, |_, env, distribution, action| {
             let log_proposal = self.plan.open(index, distribution, &mut rngs[env], action);
             tracks[env].vines.actions.extend_from_slice(action);
             tracks[env].vines.branches.push(Branch { reward: 0.0, discount: 1.0, log_proposal });
@@ -196,7 +197,7 @@ impl Roots {
             if stage.active.is_empty() {
                 break;
             }
-            stage.choose(policy, |_, env, distribution, action| {
+            stage.choose(&mut Team::default(), policy, |_, env, distribution, action| {
                 distribution.sample(&mut streams[env], action)
             })?;
         }

@@ -39,8 +39,8 @@ impl Estimator<'_> {
         samples: &mut Samples,
     ) -> Result<()> {
         let Learner { policy, critic, .. } = self.learner;
-        policy.encoder.encode(&rollout.observations, &mut samples.inputs)?;
-        samples.old.set(&policy.family, &rollout.outputs);
+        policy.encoder.encode_many(team, &rollout.observations, &mut samples.inputs)?;
+        samples.old.set_many(team, &policy.family, &rollout.outputs);
         let (state_values, last_values) = match critic {
             Some(critic) => self.consult(team, critic, rollout, rng, samples)?,
             None => Default::default(),

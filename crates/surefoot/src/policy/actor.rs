@@ -1,14 +1,15 @@
 //! The one path from raw observations to action distributions, for training, evaluation and `predict`.
 
-use surefoot_nn::{Tape, Workspace};
+use surefoot_nn::{Tape, Team, Workspace};
 
 use super::{Distributions, Policy, check_passes};
 use crate::error::Result;
 use crate::spacing::resize;
 
 /// Rows that go through the network together.
-const ROWS: [u32; 64] = {
-    let mut rows = [0; 64];
+pub(super) const TILE_ROWS: usize = 64;
+const ROWS: [u32; TILE_ROWS] = {
+    let mut rows = [0; TILE_ROWS];
     let mut row = 0;
     while row < rows.len() {
         rows[row] = row as u32;
@@ -16,45 +17,72 @@ const ROWS: [u32; 64] = {
     }
     rows
 };
+/// Multiplications that are worth handing to a thread that is awake.
+const SHARED_WORK: usize = 1 << 18;
 
 /// The buffers for running one policy. After the first call nothing is allocated.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Actor {
-    stored: Vec<f32>,
-    inputs: Vec<f32>,
-    tape: Tape,
-    workspace: Workspace,
-    /// The model's outputs, with masks applied.
+    benches: Vec<Bench>,
+    /// The model's outputs, to which the caller applies any masks.
     pub outputs: Vec<f32>,
     pub distributions: Distributions,
 }
 
-impl Actor {
-    /// Sets the distributions for rows of `observations`. `mask` gets the outputs first, to forbid actions.
+/// One thread's memory.
+#[derive(Default)]
+#[repr(align(128))]
+struct Bench {
+    stored: Vec<f32>,
+    inputs: Vec<f32>,
+    tape: Tape,
+    workspace: Workspace,
+}
+
+impl Bench {
     #[inline]
-    pub fn decide(
-        &mut self,
-        policy: &Policy,
-        observations: &[f32],
-        mask: impl FnOnce(&mut [f32]) -> Result<()>,
-    ) -> Result<()> {
-        let (raw_width, width) = (policy.encoder.raw_width(), policy.family.width);
-        resize(&mut self.outputs, observations.len() / raw_width * width);
-        for (raw, outputs) in
-            observations.chunks(ROWS.len() * raw_width).zip(self.outputs.chunks_mut(ROWS.len() * width))
-        {
-            policy.encoder.encode(policy.encoder.stored(raw, &mut self.stored), &mut self.inputs)?;
-            policy.model.forward(
-                &self.inputs,
-                &ROWS[..raw.len() / raw_width],
-                &mut self.tape,
-                &mut self.workspace,
-                outputs,
-            );
+    fn compute(&mut self, policy: &Policy, mut raw: &[f32], outputs: &mut [f32]) -> Result<()> {
+        for outputs in outputs.chunks_mut(TILE_ROWS * policy.family.width) {
+            let rows = &ROWS[..outputs.len() / policy.family.width];
+            let tile = raw
+                .split_off(..rows.len() * policy.encoder.raw_width())
+                .expect("each row has its observation");
+            policy.encoder.encode(policy.encoder.stored(tile, &mut self.stored), &mut self.inputs)?;
+            policy.model.forward(&self.inputs, rows, &mut self.tape, &mut self.workspace, outputs);
         }
-        check_passes(&*policy.model)?;
-        mask(&mut self.outputs)?;
-        self.distributions.set(&policy.family, &self.outputs);
         Ok(())
+    }
+}
+
+impl Policy {
+    /// The rows that take `work` multiplications, or `None` if only the calling thread may run the policy.
+    pub(super) fn rows_for(&self, work: usize) -> Option<usize> {
+        let row_work = self.model.grain().row_work;
+        (row_work > 0 && self.encoder.user_features().is_none()).then(|| work.div_ceil(row_work))
+    }
+}
+
+impl Actor {
+    /// Sets the outputs for rows of `observations`.
+    #[inline]
+    pub fn compute(&mut self, team: &mut Team, policy: &Policy, observations: &[f32]) -> Result<()> {
+        let (raw_width, width) = (policy.encoder.raw_width(), policy.family.width);
+        let rows = observations.len() / raw_width;
+        resize(&mut self.outputs, rows * width);
+        self.benches.resize_with(team.size().max(self.benches.len()), Bench::default);
+        // Each thread reads all the weights, which only pays for several rows.
+        let least =
+            (team.size() > 1).then(|| policy.rows_for(SHARED_WORK)).flatten().map(|least| least.max(2));
+        match least.filter(|least| rows >= 2 * least) {
+            None => self.benches[0].compute(policy, observations, &mut self.outputs)?,
+            Some(least) => {
+                let share = rows.div_ceil(team.size()).max(least) * width;
+                team.split_with(&mut self.benches, &mut self.outputs, share, |bench, start, outputs| {
+                    let raw = &observations[start / width * raw_width..];
+                    bench.compute(policy, raw, outputs).expect("only the user's features can fail");
+                });
+            }
+        }
+        check_passes(&*policy.model)
     }
 }

@@ -5,12 +5,18 @@ use std::ops::Range;
 use rand_distr::StandardNormal;
 use surefoot_env::Rng;
 use surefoot_env::random::RngExt;
-use surefoot_nn::vector;
+use surefoot_nn::{Team, vector, wide};
 
 use super::family::{FORBIDDEN, Family, Layout, is_forbidden};
 use crate::spacing::resize;
 
 const HALF_LN_TAU: f32 = 0.918_938_5;
+/// Outputs that stay in the nearest cache while they are normalised.
+const BLOCK_FLOATS: usize = 2048;
+/// Blocks that are worth a thread.
+const SHARED_BLOCKS: usize = 16;
+/// Probabilities that a draw passes over at once.
+const DRAW_STRIDE: usize = 2 * wide::LONG;
 
 /// One distribution per row.
 #[derive(Clone, Default)]
@@ -25,65 +31,42 @@ pub(crate) struct Distributions {
 
 impl Distributions {
     pub fn set(&mut self, family: &Family, outputs: &[f32]) {
-        self.copy_in(outputs);
-        self.is_masked = outputs.iter().fold(false, |any, &output| any | is_forbidden(output));
-        self.normalize(family);
+        self.resize(outputs.len());
+        self.is_masked = family.logits > 0 && wide::any(outputs, is_forbidden);
+        normalize(family, outputs, &mut self.logs, &mut self.exps, |_, _| ());
+    }
+
+    /// The same for a whole batch.
+    pub fn set_many(&mut self, team: &mut Team, family: &Family, outputs: &[f32]) {
+        self.resize(outputs.len());
+        let len = SHARED_BLOCKS * block_rows(family) * family.width;
+        let parts = self.logs.chunks_mut(len).zip(self.exps.chunks_mut(len)).zip(outputs.chunks(len));
+        let mut parts: Vec<_> = parts.map(|part| (part, false)).collect();
+        team.for_each(&mut parts, |_, (((logs, exps), outputs), is_masked)| {
+            *is_masked = family.logits > 0 && wide::any(outputs, is_forbidden);
+            normalize(family, outputs, logs, exps, |_, _| ());
+        });
+        self.is_masked = parts.iter().any(|&(_, is_masked)| is_masked);
     }
 
     /// Like `set`, forbidding in each row what the corresponding one of `rows` forbids in `old`.
     pub fn set_masked_like(&mut self, family: &Family, outputs: &[f32], old: &Self, rows: &[u32]) {
-        self.copy_in(outputs);
-        for (logits, &row) in
-            self.logs.chunks_exact_mut(family.width).zip(if old.is_masked { rows } else { &[] })
-        {
-            for (logit, &old) in logits.iter_mut().zip(&old.row(family, row as usize).logs[..family.logits]) {
-                *logit = if is_forbidden(old) { FORBIDDEN } else { *logit };
+        self.resize(outputs.len());
+        normalize(family, outputs, &mut self.logs, &mut self.exps, |first, block| {
+            let rows = if old.is_masked { &rows[first..] } else { &[] };
+            for (logits, &row) in block.chunks_exact_mut(family.width).zip(rows) {
+                for (logit, &old) in
+                    logits.iter_mut().zip(&old.row(family, row as usize).logs[..family.logits])
+                {
+                    *logit = if is_forbidden(old) { FORBIDDEN } else { *logit };
+                }
             }
-        }
-        self.normalize(family);
+        });
     }
 
-    fn copy_in(&mut self, outputs: &[f32]) {
-        resize(&mut self.logs, outputs.len());
-        resize(&mut self.exps, outputs.len());
-        self.logs.copy_from_slice(outputs);
-    }
-
-    fn normalize(&mut self, family: &Family) {
-        for (_, range) in &family.choices {
-            with_small_len(
-                range.len(),
-                #[inline(always)]
-                |len| {
-                    for row in self.logs.chunks_exact_mut(family.width) {
-                        let logits = &mut row[range.start..][..len];
-                        let top = logits
-                            .iter()
-                            .fold(FORBIDDEN, |top, &logit| if logit > top { logit } else { top });
-                        logits.iter_mut().for_each(|logit| *logit -= top);
-                    }
-                },
-            );
-        }
-        self.exps.copy_from_slice(&self.logs);
-        vector::exp(&mut self.exps);
-        for (_, range) in &family.choices {
-            with_small_len(
-                range.len(),
-                #[inline(always)]
-                |len| {
-                    for (logs, exps) in
-                        self.logs.chunks_exact_mut(family.width).zip(self.exps.chunks_exact_mut(family.width))
-                    {
-                        let (logs, exps) = (&mut logs[range.start..][..len], &mut exps[range.start..][..len]);
-                        let total: f32 = exps.iter().sum();
-                        let (log_total, share) = (total.ln(), total.recip());
-                        logs.iter_mut().for_each(|log| *log -= log_total);
-                        exps.iter_mut().for_each(|exp| *exp *= share);
-                    }
-                },
-            );
-        }
+    fn resize(&mut self, len: usize) {
+        resize(&mut self.logs, len);
+        resize(&mut self.exps, len);
     }
 
     pub fn is_masked(&self) -> bool {
@@ -104,6 +87,92 @@ impl Distributions {
         let range = row * family.width..(row + 1) * family.width;
         Distribution { family, logs: &self.logs[range.clone()], exps: &self.exps[range] }
     }
+}
+
+fn block_rows(family: &Family) -> usize {
+    BLOCK_FLOATS.div_ceil(family.width)
+}
+
+/// Turns `outputs` into `logs` and `exps`. `mask` sees each block of rows first, with the number of its first row.
+#[inline(always)]
+fn normalize(
+    family: &Family,
+    outputs: &[f32],
+    logs: &mut [f32],
+    exps: &mut [f32],
+    mask: impl Fn(usize, &mut [f32]),
+) {
+    // Most calls are for a few rows, where even a division shows.
+    let rows = if outputs.len() <= BLOCK_FLOATS { BLOCK_FLOATS } else { block_rows(family) };
+    let (mut first, mut start) = (0, 0);
+    while start < outputs.len() {
+        let span = start..outputs.len().min(start + rows * family.width);
+        logs[span.clone()].copy_from_slice(&outputs[span.clone()]);
+        mask(first, &mut logs[span.clone()]);
+        (first, start) = (first + rows, span.end);
+        normalize_block(family, &mut logs[span.clone()], &mut exps[span]);
+    }
+}
+
+fn normalize_block(family: &Family, logs: &mut [f32], exps: &mut [f32]) {
+    for (_, range) in &family.choices {
+        with_small_len(
+            range.len(),
+            #[inline(always)]
+            |len| {
+                for row in logs.chunks_exact_mut(family.width) {
+                    let logits = &mut row[range.start..][..len];
+                    let top = wide::max(logits, FORBIDDEN);
+                    wide::run(
+                        len,
+                        #[inline(always)]
+                        || logits.iter_mut().for_each(|logit| *logit -= top),
+                    );
+                }
+            },
+        );
+    }
+    exps.copy_from_slice(logs);
+    vector::exp(exps);
+    for (_, range) in &family.choices {
+        with_small_len(
+            range.len(),
+            #[inline(always)]
+            |len| {
+                for (logs, exps) in
+                    logs.chunks_exact_mut(family.width).zip(exps.chunks_exact_mut(family.width))
+                {
+                    let (logs, exps) = (&mut logs[range.start..][..len], &mut exps[range.start..][..len]);
+                    let total = wide::sum([exps], |[exp]| exp);
+                    let (log_total, share) = (total.ln(), total.recip());
+                    wide::run(
+                        len,
+                        #[inline(always)]
+                        || {
+                            logs.iter_mut().for_each(|log| *log -= log_total);
+                            exps.iter_mut().for_each(|exp| *exp *= share);
+                        },
+                    );
+                }
+            },
+        );
+    }
+}
+
+/// The stretch of many `probabilities` that the draw `left` falls in, and what is left of the draw there.
+fn narrow_down(probabilities: &[f32], mut left: f32) -> (Range<usize>, f32) {
+    let mut found = (0..probabilities.len(), left);
+    for (index, stretch) in probabilities.chunks(DRAW_STRIDE).enumerate() {
+        let total = wide::sum([stretch], |[probability]| probability);
+        if total > 0.0 {
+            found = (index * DRAW_STRIDE..index * DRAW_STRIDE + stretch.len(), left);
+        }
+        left -= total;
+        if left < 0.0 {
+            break;
+        }
+    }
+    found
 }
 
 /// Calls `work(len)`, compiled apart for the lengths at which setting up a loop costs more than running it.
@@ -152,9 +221,11 @@ impl<'a> Distribution<'a> {
     #[inline(always)]
     pub fn sample(self, rng: &mut Rng, action: &mut [f32]) {
         for (slot, range) in self.family.choices {
-            let (mut left, mut chosen) = (rng.random::<f32>(), 0);
+            let (all, draw, mut chosen) = (&self.exps[range.clone()], rng.random::<f32>(), 0);
+            let (stretch, mut left) =
+                if all.len() > DRAW_STRIDE { narrow_down(all, draw) } else { (0..all.len(), draw) };
             // Without a branch to mispredict, and never on an action of probability zero.
-            for (index, &probability) in self.exps[range.clone()].iter().enumerate() {
+            for (index, &probability) in (stretch.start..).zip(&all[stretch]) {
                 chosen = std::hint::select_unpredictable((left >= 0.0) & (probability > 0.0), index, chosen);
                 left -= probability;
             }
@@ -179,13 +250,7 @@ impl<'a> Distribution<'a> {
 
     /// The most likely action.
     pub fn mode(self, action: &mut [f32]) {
-        for (slot, range) in self.family.choices {
-            let logs = &self.logs[range.clone()];
-            action[*slot] = (1..logs.len())
-                .fold(0, |best, index| if logs[index] > logs[best] { index } else { best })
-                as f32;
-        }
-        self.gaussians().for_each(|(slot, mean, _)| action[slot] = self.logs[mean]);
+        self.family.mode(self.logs, action);
     }
 
     #[inline(always)]
@@ -207,7 +272,12 @@ impl<'a> Distribution<'a> {
             self.family.logits,
             #[inline(always)]
             |len| {
-                gradient[..len].iter_mut().zip(&self.exps[..len]).for_each(|(slope, p)| *slope -= weight * p);
+                let pairs = gradient[..len].iter_mut().zip(&self.exps[..len]);
+                wide::run(
+                    len,
+                    #[inline(always)]
+                    || pairs.for_each(|(slope, p)| *slope -= weight * p),
+                );
             },
         );
         for (slot, range) in self.family.choices {
@@ -222,7 +292,7 @@ impl<'a> Distribution<'a> {
     }
 
     fn choice_entropy(self, range: Range<usize>) -> f32 {
-        -self.exps[range.clone()].iter().zip(&self.logs[range]).map(|(p, log)| p * log).sum::<f32>()
+        -wide::sum([&self.exps[range.clone()], &self.logs[range]], |[p, log]| p * log)
     }
 
     pub fn entropy(self) -> f32 {
@@ -234,7 +304,15 @@ impl<'a> Distribution<'a> {
     pub fn add_entropy_gradient(self, weight: f32, gradient: &mut [f32]) {
         for (_, range) in self.family.choices {
             let entropy = self.choice_entropy(range.clone());
-            range.clone().for_each(|at| gradient[at] -= weight * (self.exps[at] * (self.logs[at] + entropy)));
+            let terms = gradient[range.clone()]
+                .iter_mut()
+                .zip(&self.exps[range.clone()])
+                .zip(&self.logs[range.clone()]);
+            wide::run(
+                range.len(),
+                #[inline(always)]
+                || terms.for_each(|((slope, p), log)| *slope -= weight * (p * (log + entropy))),
+            );
         }
         self.gaussians().for_each(|(_, _, spread)| gradient[spread] += weight);
     }
@@ -255,8 +333,8 @@ impl<'a> Distribution<'a> {
     /// KL(`old`‖self)
     #[inline(always)]
     pub fn kl_from(self, old: Self) -> f32 {
-        let mut total: f32 =
-            (0..self.family.logits).map(|at| old.exps[at] * (old.logs[at] - self.logs[at])).sum();
+        let columns = [old.exps, old.logs, self.logs].map(|row| &row[..self.family.logits]);
+        let mut total = wide::sum(columns, |[p, old, new]| p * (old - new));
         for (_, mean, spread) in self.gaussians() {
             let (shift, ratio) = (
                 (old.logs[mean] - self.logs[mean]) / self.exps[spread],
@@ -270,7 +348,12 @@ impl<'a> Distribution<'a> {
 
     /// Adds the gradient of KL(`old`‖self).
     pub fn add_kl_gradient(self, old: Self, weight: f32, gradient: &mut [f32]) {
-        (0..self.family.logits).for_each(|at| gradient[at] += weight * (self.exps[at] - old.exps[at]));
+        let terms = gradient.iter_mut().zip(self.probabilities()).zip(old.exps);
+        wide::run(
+            self.family.logits,
+            #[inline(always)]
+            || terms.for_each(|((slope, new), old)| *slope += weight * (new - old)),
+        );
         for (_, mean, spread) in self.gaussians() {
             let (shift, ratio) = (
                 (old.logs[mean] - self.logs[mean]) / self.exps[spread],
@@ -286,10 +369,13 @@ impl<'a> Distribution<'a> {
     pub fn metric(self, tangent: &[f32], weight: f32, product: &mut [f32]) {
         for (_, range) in self.family.choices {
             let (p, tangent) = (&self.exps[range.clone()], &tangent[range.clone()]);
-            let mean: f32 = p.iter().zip(tangent).map(|(p, t)| p * t).sum();
-            for (product, (p, t)) in product[range.clone()].iter_mut().zip(p.iter().zip(tangent)) {
-                *product = weight * p * (t - mean);
-            }
+            let mean = wide::sum([p, tangent], |[p, t]| p * t);
+            let terms = product[range.clone()].iter_mut().zip(p.iter().zip(tangent));
+            wide::run(
+                p.len(),
+                #[inline(always)]
+                || terms.for_each(|(product, (p, t))| *product = weight * p * (t - mean)),
+            );
         }
         for (_, mean, spread) in self.gaussians() {
             product[mean] = weight * tangent[mean] / (self.exps[spread] * self.exps[spread]);

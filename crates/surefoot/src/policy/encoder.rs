@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use surefoot_env::{Element, Space};
 use surefoot_nn::pixels::PixelScale;
+use surefoot_nn::{Team, wide};
 
 use super::basis::{Fourier, Tiling};
 use super::bounds::is_bounded;
@@ -20,6 +21,8 @@ use crate::spacing::{push, resize};
 const PIXEL_DEVIATION: f32 = 1.0 / 16.0;
 /// The rows of a batch of images that the running moments take in.
 const MOMENT_ROWS: usize = 64;
+/// Inputs that are worth a thread to encode.
+const SHARED_FLOATS: usize = 1 << 15;
 
 #[derive(Clone)]
 pub(super) enum Coding {
@@ -159,7 +162,7 @@ impl Encoder {
     /// The first value that no model could take, as its row and a description.
     #[inline]
     pub fn find_fault(&self, observations: &[f32]) -> Option<(usize, String)> {
-        if !self.has_choices && observations.iter().fold(true, |finite, value| finite & value.is_finite()) {
+        if !self.has_choices && !wide::any(observations, |value| !value.is_finite()) {
             return None;
         }
         observations.iter().zip(self.elements.iter().cycle()).enumerate().find_map(
@@ -174,6 +177,25 @@ impl Encoder {
     #[inline]
     pub fn encode(&self, observations: &[f32], inputs: &mut Vec<f32>) -> Result<()> {
         resize(inputs, observations.len() / self.stored_width() * self.width);
+        self.write(observations, inputs)
+    }
+
+    /// The same for a whole batch.
+    pub fn encode_many(&self, team: &mut Team, observations: &[f32], inputs: &mut Vec<f32>) -> Result<()> {
+        if self.user_features().is_some() {
+            return self.encode(observations, inputs);
+        }
+        let stored = self.stored_width();
+        resize(inputs, observations.len() / stored * self.width);
+        team.split(inputs, SHARED_FLOATS.next_multiple_of(self.width), |start, inputs| {
+            let own = &observations[start / self.width * stored..][..inputs.len() / self.width * stored];
+            self.write(own, inputs).expect("only the user's features can fail");
+        });
+        Ok(())
+    }
+
+    #[inline]
+    fn write(&self, observations: &[f32], inputs: &mut [f32]) -> Result<()> {
         let rows = observations.chunks_exact(self.stored_width()).zip(inputs.chunks_exact_mut(self.width));
         match (&self.coding, &self.normalizer) {
             (Coding::Dense, _) if self.has_choices => rows.for_each(|(raw, row)| self.one_hot(0.., raw, row)),
@@ -186,15 +208,19 @@ impl Encoder {
                 );
             }),
             (Coding::Dense, None) => inputs.copy_from_slice(observations),
-            (Coding::Dense, Some(Normalizer { mean, scale, .. })) => {
-                for (raw, row) in rows {
-                    for ((input, &value), (&mean, &scale)) in
-                        row.iter_mut().zip(raw).zip(mean.iter().zip(scale))
-                    {
-                        *input = Normalizer::apply(value, mean, scale);
+            (Coding::Dense, Some(Normalizer { mean, scale, .. })) => wide::run(
+                self.width,
+                #[inline(always)]
+                || {
+                    for (raw, row) in rows {
+                        for ((input, &value), (&mean, &scale)) in
+                            row.iter_mut().zip(raw).zip(mean.iter().zip(scale))
+                        {
+                            *input = Normalizer::apply(value, mean, scale);
+                        }
                     }
-                }
-            }
+                },
+            ),
             (Coding::Tiles(tiling), _) => rows.for_each(|(raw, row)| tiling.write(&self.elements, raw, row)),
             (Coding::Fourier(fourier), _) => {
                 rows.for_each(|(raw, row)| fourier.write(&self.elements, raw, row))

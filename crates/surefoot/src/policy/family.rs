@@ -8,6 +8,7 @@
 use std::ops::Range;
 
 use surefoot_env::{Element, Space};
+use surefoot_nn::wide;
 
 /// Finite, so that zero times it is zero.
 pub(crate) const FORBIDDEN: f32 = -1e30;
@@ -43,6 +44,15 @@ impl Layout<'_> {
     #[inline(always)]
     pub fn action_width(self) -> usize {
         self.choices.len() + self.reals.len()
+    }
+
+    /// Writes the most likely action for a row of outputs.
+    #[inline]
+    pub fn mode(self, outputs: &[f32], action: &mut [f32]) {
+        for (slot, range) in self.choices {
+            action[*slot] = wide::argmax(&outputs[range.clone()]) as f32;
+        }
+        self.reals.iter().zip(&outputs[self.logits..]).for_each(|(&slot, &mean)| action[slot] = mean);
     }
 }
 

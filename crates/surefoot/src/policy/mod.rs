@@ -28,7 +28,7 @@ pub use features::{FeatureFunction, Features};
 use images::Image;
 pub(crate) use networks::{Blueprint, Networks, Role, check_passes};
 pub(crate) use normalizer::{Moments, Normalizer};
-pub use predictor::Predictor;
+pub use predictor::{Number, Predictor};
 use serde::{Deserialize, Serialize};
 use surefoot_env::{EnvSpec, FrameStack, Rng, Space};
 use surefoot_nn::Model;

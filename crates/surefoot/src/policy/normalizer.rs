@@ -1,6 +1,7 @@
 //! Standardising observations.
 
 use serde::{Deserialize, Serialize};
+use surefoot_nn::wide;
 
 /// An outlier many deviations away would saturate the whole network.
 pub(crate) const CLIP: f32 = 10.0;
@@ -28,16 +29,24 @@ impl Moments {
         let width = self.mean.len();
         let Some(origin) = observations.get(..width) else { return };
         // Distances from the first row stay small even where the values are huge.
-        let mut sums = vec![[0.0_f64; 2]; width];
-        for row in observations.chunks_exact(width) {
-            for ((&value, &origin), [sum, squares]) in row.iter().zip(origin).zip(&mut sums) {
-                let distance = f64::from(value) - f64::from(origin);
-                (*sum, *squares) = (*sum + distance, *squares + distance * distance);
-            }
-        }
+        let (mut sums, mut squares) = (vec![0.0_f64; width], vec![0.0_f64; width]);
+        wide::run(
+            observations.len(),
+            #[inline(always)]
+            || {
+                for row in observations.chunks_exact(width) {
+                    for ((&value, &origin), (sum, squares)) in
+                        row.iter().zip(origin).zip(sums.iter_mut().zip(&mut squares))
+                    {
+                        let distance = f64::from(value) - f64::from(origin);
+                        (*sum, *squares) = (*sum + distance, *squares + distance * distance);
+                    }
+                }
+            },
+        );
         let rows = (observations.len() / width) as f64;
         let total = self.count + rows;
-        for (index, [sum, squares]) in sums.into_iter().enumerate() {
+        for (index, (sum, squares)) in sums.into_iter().zip(squares).enumerate() {
             let gap = f64::from(origin[index]) + sum / rows - self.mean[index];
             self.scatter[index] +=
                 (squares - sum * sum / rows).max(0.0) + gap * gap * self.count * rows / total;

@@ -94,7 +94,7 @@ settings! {
     "Run" {
         /// Fixes every random choice
         seed: u64 = 0, Within(0.0, 9e18), ALWAYS;
-        /// Threads for the networks and built-in environments; by default one per core
+        /// The most threads for the networks and built-in environments; by default one per core
         threads: usize = super::cores(), Within(1.0, 1024.0), ALWAYS;
         /// Processes for Python environments, or 0 for this one; by default whichever is faster
         workers: Option<usize> = None, Within(0.0, 1024.0), ALWAYS;

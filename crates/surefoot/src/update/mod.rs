@@ -22,8 +22,9 @@ use crate::policy::Policy;
 use crate::settings::Settings;
 use crate::watch::Watch;
 
-/// The states on which a diagnostic is measured where the update itself has no need of it.
-const PROBE_ROWS: usize = 256;
+/// The states on which a diagnostic is measured where the update itself has no need of it: an eighth of the
+/// batch, within this range.
+const PROBE_ROWS: [usize; 2] = [32, 256];
 
 /// What an update works from.
 #[derive(Clone, Copy)]
@@ -101,9 +102,9 @@ impl Updater {
     }
 }
 
-/// At most [`PROBE_ROWS`] of `rows`, evenly spaced.
+/// Some of `rows`, evenly spaced.
 pub(crate) fn probe_rows(rows: &[u32]) -> Vec<u32> {
-    let count = rows.len().min(PROBE_ROWS);
+    let count = (rows.len() / 8).clamp(PROBE_ROWS[0], PROBE_ROWS[1]).min(rows.len());
     (0..count).map(|index| rows[index * rows.len() / count]).collect()
 }
 

@@ -1,26 +1,15 @@
-"""Surefoot beside its peers at equal settings, in one run. docs/performance.md has the method and the results."""
+"""The cases that the peers are known for, each in a fresh process."""
 
-import argparse
 import functools
-import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+import timing
+from timing import COMMAND, figure, once, output, row, table
+
 PENDULUM_STEPS = 74 * 4096
-# These would hold a peer's BLAS to an older CPU's kernels.
-ENVIRON = {key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
-
-
-def call(workload, python=sys.executable, **arguments):
-    command = [python, ROOT / "benchmarks/workloads.py", workload, json.dumps(arguments)]
-    done = subprocess.run(command, env=ENVIRON, cwd=ROOT, stdout=subprocess.PIPE, check=True)
-    return json.loads(done.stdout.splitlines()[-1])
+call = functools.partial(timing.call, "workloads")
 
 
 def ours(workload, **arguments):
@@ -35,9 +24,7 @@ def baselines(algorithm, env, steps, **settings):
 
 
 def seconds(command, **environ):
-    start = time.perf_counter()
-    subprocess.run(command, env=ENVIRON | environ, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - start
+    return once(lambda: output(command, **environ))
 
 
 @functools.cache
@@ -45,7 +32,7 @@ def pendulum(rltools):
     """The rates of whole processes: ours on 1 and 2 threads, then RLtools'. They take turns, to meet the same noise."""
     flags = "--n-envs 4 --n-steps 1024 --activation relu --batch-size 256 --n-epochs 2 --gamma 0.9 --noise-bonus 0"
     with tempfile.TemporaryDirectory() as out:
-        command = [ROOT / "target/release/surefoot", "train", "ppo", "Pendulum-v1", *flags.split()]
+        command = [COMMAND, "train", "ppo", "Pendulum-v1", *flags.split()]
         command += ["--steps", str(PENDULUM_STEPS), "--out", out, "--overwrite", "--threads"]
         turns = [
             [seconds([*command, threads]) for threads in "12"]
@@ -82,7 +69,7 @@ def rows(options):
             "PPO, CartPole",
             "Rejax",
             train("PPO", "CartPole-v1", 2**19),
-            lambda: call("rejax", options.rejax_python, steps=2**19),
+            lambda: timing.call("jax_peer", "cart_pole", options.rejax_python, steps=2**19),
         )
     yield (
         "TRPO, CartPole",
@@ -103,12 +90,6 @@ def rows(options):
         sb3("TRPO", "Hopper-v5", 2**13, batch_size=128),
     )
     yield "PPO, an environment in Python", "SB3", train("PPO", "Drift", 2**19), sb3("PPO", "Drift", 2**15)
-    yield (
-        "predict, one observation",
-        "SB3",
-        lambda: ours("predict", library="surefoot", calls=200_000),
-        lambda: call("predict", library="sb3", calls=5000),
-    )
     a2c = train("A2C", "CartPole-v1", 2**20)
     yield "A2C, CartPole", "SB3", a2c, sb3("A2C", "CartPole-v1", 2**15)
     yield (
@@ -120,12 +101,6 @@ def rows(options):
     for algorithm, peer, iterations in (("PPO", "SB3", 4), ("TRPO", "sb3-contrib", 1)):
         mine = functools.partial(pong, "surefoot", algorithm, 2 * iterations)
         yield f"{algorithm}, Pong, Nature network", peer, mine, functools.partial(pong, peer, algorithm, iterations)
-    for gamma in (0.99, 0.999):
-        mine, theirs = (
-            functools.partial(ours, "grid_evaluation", library=library, gamma=gamma)
-            for library in ("surefoot", "scipy")
-        )
-        yield f"exact evaluation, 100,489 states, gamma {gamma}", "SciPy spsolve", mine, theirs
     for robot in ("Hopper", "Walker2d", "HalfCheetah", "Swimmer"):
         mine = functools.partial(ours, "planar_steps", env=f"planar/{robot}", steps=10**6)
         yield (
@@ -136,20 +111,9 @@ def rows(options):
         )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", help="run only the rows whose name has one of these")
-    parser.add_argument("--rltools", help="RLtools' Pendulum PPO benchmark, built with OpenBLAS")
-    parser.add_argument("--rejax-python", help="a Python that has Rejax")
-    options = parser.parse_args()
-    subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=ROOT, check=True)
-    print("| Work | Surefoot, per second | Peer | Peer, per second | Ratio |\n|---|---|---|---|---|")
+def main(options):
+    table("Work", "Surefoot, per second", "Peer", "Peer, per second", "Ratio")
     for name, peer, measure, measure_peer in rows(options):
-        if not options.words or any(word in name for word in options.words):
+        if options.wants(name):
             mine, theirs = measure(), measure_peer()
-            own, other = (f"{float(f'{rate:.3g}'):,.10g}" for rate in (mine, theirs))
-            print(f"| {name} | {own} | {peer} | {other} | {mine / theirs:.1f}x |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+            row(name, figure(mine), peer, figure(theirs), f"{figure(mine / theirs)}x")

@@ -1,12 +1,11 @@
-"""One timed piece of work per function. `speed.py` runs each in a fresh process; each returns a rate."""
+"""One timed piece of work per function. Each is meant for a fresh process, and returns a rate."""
 
-import json
-import sys
 import time
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+from timing import ROOT, once, output
 
 PPO = {"n_steps": 128, "batch_size": 512, "n_epochs": 4}
 TRPO = {"n_steps": 128, "cg_max_steps": 15, "n_critic_updates": 10}
@@ -34,9 +33,7 @@ class Drift(gym.Env):
 
 
 def rate(work, count):
-    start = time.perf_counter()
-    work()
-    return count / (time.perf_counter() - start)
+    return count / once(work)
 
 
 def surefoot(algorithm, env, steps, defaults=False, n_envs=16, **settings):
@@ -111,37 +108,6 @@ def pong(library, algorithm, iterations):
     return {"rate": rate(lambda: model.learn(steps), steps), "megabytes": peak_megabytes()}
 
 
-def rejax(steps):
-    """Steps a second after compiling."""
-    import jax
-    import rejax
-
-    ppo = rejax.PPO.create(
-        env="CartPole-v1",
-        total_timesteps=steps,
-        eval_freq=steps,
-        num_envs=16,
-        num_steps=128,
-        num_minibatches=4,
-        num_epochs=4,
-        skip_initial_evaluation=True,
-        agent_kwargs={"activation": "tanh", "hidden_layer_sizes": (64, 64)},
-    ).replace(eval_callback=lambda *_: ())
-    train = jax.jit(ppo.train).lower(jax.random.PRNGKey(0)).compile()
-    return rate(lambda: jax.block_until_ready(train(jax.random.PRNGKey(0))), steps)
-
-
-def predict(library, calls, threads=1):
-    if library == "surefoot":
-        import surefoot as sf
-
-        model = sf.PPO("CartPole-v1").learn(1, progress_bar=False)
-    else:
-        model = baselines_model("PPO", "CartPole-v1", threads)
-    observation = np.zeros(4, np.float32)
-    return rate(lambda: [model.predict(observation, deterministic=True) for _ in range(calls)], calls)
-
-
 def gymnasium_steps(env, steps):
     """Bare `env.step` with random actions, and a reset where one is due."""
     made = gym.make(env)
@@ -158,34 +124,5 @@ def gymnasium_steps(env, steps):
 
 def planar_steps(env, steps):
     """The same for 16 planar environments, timed by their Rust example."""
-    import subprocess
-
-    command = ["cargo", "run", "-q", "--release", "-p", "surefoot-planar", "--example", "random_steps", "--"]
-    words = subprocess.run([*command, env, str(steps), "16"], capture_output=True, text=True, check=True).stdout.split()
+    words = output([ROOT / "target/release/examples/random_steps", env, str(steps), "16"]).decode().split()
     return float(words[words.index("steps/s,") - 1])
-
-
-def grid_evaluation(library, gamma, side=317):
-    """Evaluations a second of the uniform policy on a grid whose moves slip."""
-    import scipy.sparse
-    import scipy.sparse.linalg
-    import surefoot as sf
-
-    states = np.arange(side * side)
-    row, column = np.divmod(states, side)
-    ends = [
-        np.clip(row + down, 0, side - 1) * side + np.clip(column + right, 0, side - 1)
-        for down, right in ((0, 1), (1, 0), (0, -1), (-1, 0))
-    ]
-    moves = [scipy.sparse.csr_array((np.ones(len(states)), (states, end)), shape=(len(states),) * 2) for end in ends]
-    mean = sum(moves) / 4
-    rewards = np.random.default_rng(0).random((len(states), 4))
-    if library == "scipy":
-        system = (scipy.sparse.eye_array(len(states)) - gamma * mean).tocsc()
-        return rate(lambda: scipy.sparse.linalg.spsolve(system, rewards.mean(1)), 1)
-    mdp = sf.FiniteMDP([0.9 * move + 0.1 * mean for move in moves], rewards, states == 0, gamma)
-    return rate(lambda: mdp.evaluate(np.full(rewards.shape, 0.25)), 1)
-
-
-if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))

@@ -4,22 +4,22 @@ import json
 import shutil
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+from timing import COMMAND, duration, once, row, table
 
 
 def timed(folder, *commands):
-    start = time.perf_counter()
-    for words in commands:
-        subprocess.run([ROOT / "target/release/surefoot", *words.split()], cwd=folder, capture_output=True, check=True)
-    return time.perf_counter() - start
+    def run(words):
+        subprocess.run([COMMAND, *words.split()], cwd=folder, capture_output=True, check=True)
+
+    return duration(once(lambda: list(map(run, commands))))
 
 
-def main(folder):
+def measure(folder):
+    table("Work", "Time", "Size")
     trainings = (f"train {name} CartPole-v1 --seeds 0-9 --steps 100k --out {name}" for name in ("trpo", "ppo"))
-    print(f"Ten seeds each of TRPO and PPO, and the report: {timed(folder, *trainings, 'report trpo ppo'):.1f} s")
+    row("ten seeds each of TRPO and PPO, and their report", timed(folder, *trainings, "report trpo ppo"), "")
     timed(folder, "train trpo Pendulum-v1 --n-envs 1 --n-steps 32 --steps 320k --out long")
     config, metrics = ((folder / "long" / name).read_text() for name in ("config.toml", "metrics.jsonl"))
     assert json.loads(metrics.splitlines()[-1])["iteration"] == 10_000
@@ -30,11 +30,10 @@ def main(folder):
             (run / "config.toml").write_text(config.replace("seed = 0", f"seed = {index}"))
             (run / "metrics.jsonl").hardlink_to(folder / "long/metrics.jsonl")
         seconds, size = timed(folder, "report many"), (folder / "many/report.html").stat().st_size
-        print(f"100 runs of 10,000 iterations in {groups} group(s): {seconds:.1f} s, {size / 1e6:.2f} MB")
+        row(f"a report of 100 runs of 10,000 iterations, in {groups} group(s)", seconds, f"{size / 1e6:.2f} MB")
         shutil.rmtree(folder / "many")
 
 
-if __name__ == "__main__":
-    subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=ROOT, check=True)
+def main(_):
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        measure(Path(scratch))
