@@ -13,6 +13,7 @@ import pytest
 import ray
 import surefoot as sf
 from helpers import Faulty, Match, Spot, untimed, wait_for
+from manual import ROOT, run_commands
 
 
 def sh(line):
@@ -31,6 +32,11 @@ def same_bits(algorithm, env, steps, **settings):
         local = algorithm(env, workers=2, **settings).learn(steps)
         assert untimed(remote.learn(steps).history) == untimed(local.history)
         np.testing.assert_array_equal(remote.parameters(), local.parameters())
+
+
+def from_the_manual():
+    run_commands(ROOT / "docs/clusters.md")
+    assert len(list(Path("runs").glob("*/seed-*/policy.safetensors"))) == 2
 
 
 def on_one_machine():

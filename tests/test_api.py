@@ -244,3 +244,12 @@ def test_every_mix_of_parts_trains_or_is_refused_with_a_reason(env, policy):
             agent = sf.PolicyGradient(env, n_envs=2, max_episode_steps=9, **parts, **size).learn(100)
             assert np.isfinite(agent.parameters()).all()
             assert agent.num_timesteps >= 100
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8, np.int32])
+def test_a_large_batch_of_any_layout_equals_its_rows(dtype):
+    agent = sf.PPO("Pendulum-v1", net_arch=[200, 200]).learn(1)
+    batch = np.random.default_rng(0).integers(0, 4, (700, 3)).astype(dtype)
+    rows = [agent.predict(row, deterministic=True)[0] for row in batch]
+    for given in (batch, np.asfortranarray(batch), np.repeat(batch, 2, 0)[::2]):
+        np.testing.assert_array_equal(agent.predict(given, deterministic=True)[0], rows)

@@ -2,29 +2,18 @@
 
 import re
 import runpy
-import shlex
 from pathlib import Path
 
 import pytest
 import surefoot as sf
 from helpers import command
-
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-
-
-#: What makes a command short. It takes the place of any budget in the manual.
-BRIEF = {"train": "--steps 1k", "tune": "--steps 1k --trials 1 --fresh-seeds 1", "analyze": "--steps 50k"}
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+from manual import PAGES, ROOT, blocks, run_commands
 
 
 def pages_with(language):
-    return pytest.mark.parametrize(
-        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
-    )
+    # `test_ray.py` runs the page on clusters, where it is safe to start Ray.
+    pages = [page for page in PAGES if blocks(page, language) and "--ray" not in "".join(blocks(page, language))]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
 @pages_with("python")
@@ -34,10 +23,19 @@ def test_python_blocks_run(page):
 
 
 @pages_with("sh")
+@pytest.mark.timeout(400)
 def test_commands_run(page):
-    for line in re.findall(r"^(?:surefoot|cargo run --release --) (.*)", "".join(blocks(page, "sh")), re.MULTILINE):
-        words = shlex.split(re.sub(r"--steps \S+", "", line), comments=True)
-        command(*words, *BRIEF.get(words[0], "").split())
+    run_commands(page)
+
+
+def test_no_block_escapes():
+    """An indented block is a formula or a diagram."""
+    rust = (ROOT / "crates/surefoot/src/lib.rs").read_text()
+    for page in PAGES:
+        text = page.read_text()
+        assert set(re.findall(r"^```(.*)", text, re.MULTILINE)[::2]) <= {"python", "sh", "toml", "rust"}, page
+        assert not re.search(r"^    (surefoot|pip|python|cargo) ", text, re.MULTILINE), page
+        assert not blocks(page, "rust") or page.name in rust, page
 
 
 def test_toml_blocks_load():

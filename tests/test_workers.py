@@ -185,3 +185,11 @@ def test_info_is_logged_and_environments_can_be_called_between_iterations(worker
     assert [episode["length"] for episode in agent.episodes] == [2] * 8 + [4] * 4
     assert agent.history[-1]["info"] == {"height": pytest.approx(16 / 3), "is_success": 1}
     assert [json.loads(line) for line in Path("run/episodes.jsonl").read_text().splitlines()] == agent.episodes
+
+
+def test_threads_that_share_a_vector_environments_policy_change_no_bit():
+    def run(threads):
+        envs = gym.make_vec("CartPole-v1", 13, vectorization_mode="sync")
+        return sf.PPO(envs, net_arch=[300, 300], n_steps=40, n_epochs=1, threads=threads).learn(1000).parameters()
+
+    np.testing.assert_array_equal(run(1), run(2))

@@ -45,7 +45,9 @@ def cells(options, algorithm, shape):
     others = {"SB3": with_torch(lambda: theirs.learn(1))}
     yield f"{figure(shape.batch / python)}, {ratio(python, others)}"
     spec, settings = describe_both(shape.observations, shape.actions), shape.own_settings(algorithm)
-    rust = in_rust("iterate", algorithm=algorithm.lower(), spec=spec, settings=settings | {"n_envs": shape.n_envs}, count=1)
+    rust = in_rust(
+        "iterate", algorithm=algorithm.lower(), spec=spec, settings=settings | {"n_envs": shape.n_envs}, count=1
+    )
     if algorithm == "PPO" and options.rejax_python and len(shape.observations.shape or ()) == 1:
         others["Rejax"] = in_rejax(options.rejax_python, shape)
     yield f"{figure(shape.batch / rust)}, {ratio(rust, others)}"

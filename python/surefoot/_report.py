@@ -68,7 +68,7 @@ def report(folders: PathLike | Iterable[PathLike], out: PathLike | None = None) 
     By default that is `report.html`, in the folder if there is only one.
     """
     paths = [Path(folders)] if isinstance(folders, str | os.PathLike) else [Path(folder) for folder in folders]
-    path = Path(out) if out is not None else (paths[0] if len(paths) == 1 else Path()) / "report.html"
+    path = Path(out) if out is not None else _native.Report.usual_path(paths)
     result = Report(_native.Report(paths), path)
     result.save(path)
     return result

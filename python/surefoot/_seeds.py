@@ -73,7 +73,7 @@ def run_seeds(group: _native.Seeds, source: Source, own: dict[str, Any], steps: 
     source.close()
     with stop_on_sigterm():
         native, failures = group.run(source.native, code, steps, bar_target(bar))
-    report = Report(native, group.path / "report.html")
+    report = Report(native, _native.Report.usual_path([group.path]))
     report.failures = dict(failures)
     if len(failures) == sum(len(group["runs"]) for group in report.groups):
         raise failures[0][1]

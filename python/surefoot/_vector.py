@@ -106,7 +106,7 @@ class VectorGroup:
 
     def _take_endings(self, observations: Any, codes: NDArray[np.uint8]) -> tuple[Any, Endings]:
         was_ended, self._ended = self._ended, codes != 0
-        self._any_ended, finals = np.count_nonzero(codes) > 0, []
+        self._any_ended, finals = bool(np.count_nonzero(codes)), []
         if self._mode is AutoresetMode.NEXT_STEP:
             codes[was_ended] = _DUMMY
         elif self._any_ended:

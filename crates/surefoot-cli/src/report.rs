@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 use surefoot::Result;
-use surefoot::run::REPORT_FILE;
 
 use crate::output::Output;
 
@@ -22,10 +21,7 @@ pub struct Report {
 impl Report {
     pub fn run(self) -> Result<Output> {
         let report = surefoot::report::Report::read(&self.folders)?;
-        let path = self.out.unwrap_or_else(|| match &self.folders[..] {
-            [folder] => folder.join(REPORT_FILE),
-            _ => REPORT_FILE.into(),
-        });
+        let path = self.out.unwrap_or_else(|| surefoot::report::Report::usual_path(&self.folders));
         report.save(&path)?;
         let mut json = json!(report);
         json["report"] = path.display().to_string().into();

@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use aligned_vec::{AVec, ConstAlign};
+use aligned_vec::{AVec, RuntimeAlign};
 
 /// Floats in the widest vector, and in a cache line. Padding to it gives every CPU one memory layout.
 pub(crate) const LANES: usize = 16;
@@ -20,10 +20,11 @@ pub(crate) fn stride(width: usize) -> usize {
 
 /// Two cache lines, since CPUs fetch them in pairs and threads must not share a pair.
 const ALIGNMENT: usize = 128;
+const HUGE_PAGE: usize = 2 << 20;
 
 /// Floats that start on a cache line.
-#[derive(Clone, Debug)]
-pub struct Buffer(AVec<f32, ConstAlign<ALIGNMENT>>);
+#[derive(Debug)]
+pub struct Buffer(AVec<f32, RuntimeAlign>);
 
 impl Buffer {
     /// `len` zeros.
@@ -35,16 +36,47 @@ impl Buffer {
 
     /// A copy of `values`.
     pub fn from_slice(values: &[f32]) -> Self {
-        Self(AVec::from_slice(ALIGNMENT, values))
+        Self::with_room(values, values.len())
+    }
+
+    /// Large weights are read across their rows, and on small pages each few rows would miss the TLB.
+    fn with_room(values: &[f32], len: usize) -> Self {
+        let bytes = len * size_of::<f32>();
+        let alignment = if bytes < HUGE_PAGE / 2 { ALIGNMENT } else { HUGE_PAGE };
+        let mut floats = AVec::with_capacity(alignment, bytes.next_multiple_of(alignment) / size_of::<f32>());
+        #[cfg(target_os = "linux")]
+        #[allow(unsafe_code)]
+        if alignment == HUGE_PAGE {
+            let (start, used) =
+                (floats.as_mut_ptr() as *mut _, (bytes + HUGE_PAGE / 2) / HUGE_PAGE * HUGE_PAGE);
+            // SAFETY: the range lies in the allocation, and the advice changes no content. It may be ignored.
+            unsafe { libc::madvise(start, used, libc::MADV_HUGEPAGE) };
+        }
+        floats.extend_from_slice(values);
+        Self(floats)
     }
 
     /// The first `len` floats, after appending zeros if there are fewer.
     #[inline]
     pub fn grow(&mut self, len: usize) -> &mut [f32] {
         if self.0.len() < len {
-            self.0.resize(len, 0.0);
+            self.extend_to(len);
         }
         &mut self.0[..len]
+    }
+
+    #[cold]
+    fn extend_to(&mut self, len: usize) {
+        if self.0.capacity() < len {
+            *self = Self::with_room(self, len);
+        }
+        self.0.resize(len, 0.0);
+    }
+}
+
+impl Clone for Buffer {
+    fn clone(&self) -> Self {
+        Self::from_slice(self)
     }
 }
 

@@ -39,19 +39,24 @@ impl Dense {
         self.weights.start..self.bias.end
     }
 
+    /// The distances between the weights of neighbouring outputs, and of neighbouring inputs.
+    fn strides(&self) -> [usize; 2] {
+        if self.narrow { [stride(self.inputs), 1] } else { [1, stride(self.outputs)] }
+    }
+
     pub fn tensors(&self, name: &str) -> [TensorLayout; 2] {
         let weight = TensorLayout {
             name: format!("{name}.weight"),
             shape: vec![self.outputs, self.inputs],
             offset: self.weights.start,
-            strides: if self.narrow { vec![stride(self.inputs), 1] } else { vec![1, stride(self.outputs)] },
+            strides: self.strides().into(),
         };
         [weight, TensorLayout::vector(format!("{name}.bias"), self.outputs, self.bias.start)]
     }
 
     /// Makes each output y from `first` on into `factor`·y + `shift`.
     pub fn rescale(&self, flat: &mut [f32], first: usize, factor: f32, shift: f32) {
-        let (down, across) = if self.narrow { (stride(self.inputs), 1) } else { (1, stride(self.outputs)) };
+        let [down, across] = self.strides();
         for output in first..self.outputs {
             (0..self.inputs)
                 .for_each(|input| flat[self.weights.start + output * down + input * across] *= factor);

@@ -10,6 +10,7 @@ mod mdp;
 mod networks;
 mod policy;
 mod report;
+mod seeds;
 mod shrink;
 mod signals;
 mod source;
@@ -23,12 +24,13 @@ use pyo3::prelude::*;
 #[pymodule]
 mod _native {
     use std::ffi::OsString;
+    use std::path::PathBuf;
 
     use pyo3::prelude::*;
-    use surefoot::{EnvName, Environment};
+    use surefoot::{EnvName, Environment, run};
 
     use crate::errors::from_python;
-    use crate::signals::Signals;
+    use crate::signals::{Signals, detached};
     #[pymodule_export]
     use crate::{
         agent::{Agent, Batch, RunToResume},
@@ -36,7 +38,8 @@ mod _native {
         errors::SurefootError,
         mdp::{Exact, Mdp},
         policy::{Policy, ValueFunction},
-        report::{Report, Seeds, compare},
+        report::{Report, compare},
+        seeds::Seeds,
         shrink::Shrinker,
         source::Source,
         user_code::Code,
@@ -45,6 +48,16 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// The config, the checkpoint and the policy.
+    #[pymodule_export]
+    const RUN_FILES: (&str, &str, &str) = (run::CONFIG_FILE, run::CHECKPOINT_FILE, run::POLICY_FILE);
+
+    /// Writes a file so that a crash leaves the old one or the new one.
+    #[pyfunction]
+    fn replace_file(py: Python, path: PathBuf, content: &[u8]) -> PyResult<()> {
+        detached(py, |_| run::replace_file(&path, content))
+    }
 
     /// The names of the built-in environments.
     #[pyfunction]

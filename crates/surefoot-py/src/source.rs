@@ -56,10 +56,8 @@ impl Source {
 
     /// The text of a config file with only these `settings`.
     fn config_text(&self, algorithm: &str, steps: u64, settings: &Bound<PyAny>) -> PyResult<String> {
-        let (env, env_kwargs) = self.0.0.name().map(|env| (env.name, env.kwargs)).unzip();
-        let (algorithm, env_kwargs) = (Algorithm::find(algorithm).ok(), env_kwargs.unwrap_or_default());
-        Ok(ConfigFile { algorithm, env, env_kwargs, steps: Some(steps), settings: depythonize(settings)? }
-            .to_text())
+        let algorithm = Algorithm::find(algorithm).map_err(to_python)?;
+        Ok(ConfigFile::new(algorithm, self.0.0.name(), Some(steps), depythonize(settings)?).to_text())
     }
 
     /// The checkup as data and as text.

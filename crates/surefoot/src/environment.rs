@@ -11,7 +11,7 @@ use crate::collect::{Collector, Runner, Share};
 use crate::error::{Error, Result, refuse, suggestion};
 use crate::exact::{self, FiniteMdp};
 use crate::policy::{Features, images};
-use crate::settings::{Overrides, Settings, cores};
+use crate::settings::{Overrides, Settings, cores, is_none};
 
 /// An environment as users ask for it: a name and keyword arguments.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -134,8 +134,7 @@ impl Environment {
     /// Unlike [`Settings::new`], it picks a convolutional network and its defaults if there are images.
     pub fn settings(&self, algorithm: crate::Algorithm, overrides: &Overrides) -> Result<Settings> {
         let mut given: Overrides = self.0.defaults().into_iter().chain(overrides.clone()).collect();
-        let has_features =
-            given.get("features").is_some_and(|features| !features.is_null() && features != "none");
+        let has_features = given.get("features").is_some_and(|features| !is_none(features));
         if !given.contains_key("policy")
             && !has_features
             && (given.contains_key("conv_layers") || images::has_pixels(&self.0.observation_space()?))

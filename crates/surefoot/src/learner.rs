@@ -157,7 +157,7 @@ impl Learner {
         ledger
             .observations
             .iter_mut()
-            .for_each(|moments| self.policy.encoder.observe(&rollout.observations, moments));
+            .for_each(|moments| self.policy.encoder.observe(team, &rollout.observations, moments));
         let first = log.len();
         log.extend_from_slice(&rollout.episodes);
         let episodes = &mut log[first..];

@@ -248,3 +248,18 @@ fn mm_rises_by_as_much_as_a_dual_search_of_its_bound_finds() {
         assert_near(promise - case.old.value, best_rise, 1e-5 * best_rise + 1e-12);
     }
 }
+
+#[test]
+fn mdps_large_enough_for_threads_meet_their_equations() {
+    for (name, size) in [("mdp/Random", 9000), ("mdp/GridWorld", 70)] {
+        let options = serde_json::json!({"size": size, "gamma": 0.99});
+        let mdp = FiniteMdp::builtin(name, options.as_object().unwrap()).unwrap();
+        let best = mdp.solve(&()).unwrap();
+        let exact = mdp.evaluate(&best.policy).unwrap();
+        assert!((exact.value - best.value).abs() < 1e-9, "{name}");
+        assert!(exact.advantage.iter().all(|&advantage| advantage < 1e-9), "{name}");
+        let uniform = mdp.evaluate(&mdp.uniform_policy()).unwrap();
+        let difference = uniform.performance_difference(&best.policy).unwrap();
+        assert!((difference - (best.value - uniform.value)).abs() < 1e-9, "{name}");
+    }
+}

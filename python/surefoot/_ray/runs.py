@@ -1,7 +1,6 @@
 """A whole run in a Ray actor. Its folder travels as bytes, out at the start and back at every checkpoint."""
 
 import functools
-import os
 import re
 import tempfile
 import time
@@ -16,9 +15,10 @@ from surefoot._ray.remote import Remote
 from surefoot._sources import Source
 
 Files = dict[str, bytes]
-_CONFIG, _START = "config.toml", ".init_policy"
+_CONFIG, _CHECKPOINT, _POLICY = _native.RUN_FILES
+_START = ".init_policy"
 #: Written last and in this order, as the run itself does, so that a kill on the way leaves a folder that resumes.
-_LAST = ("checkpoint.safetensors", "policy.safetensors")
+_LAST = (_CHECKPOINT, _POLICY)
 #: What the actor changes to suit itself.
 _LOCAL_KEYS = re.compile(rb"^(ray|threads|workers|init_policy) = .*$", re.MULTILINE)
 
@@ -66,8 +66,8 @@ class Job:
     def _outgoing(self) -> Files:
         files = _read(self._folder)
         start = tomllib.loads(files[_CONFIG].decode("utf-8-sig")).get("init_policy", "none")
-        if start != "none" and _LAST[0] not in files:
-            files[_START] = (Path(start, _LAST[1]) if Path(start).is_dir() else Path(start)).read_bytes()
+        if start != "none" and _CHECKPOINT not in files:
+            files[_START] = (Path(start, _POLICY) if Path(start).is_dir() else Path(start)).read_bytes()
         return files
 
     def poll(self) -> tuple[int, bool]:
@@ -85,12 +85,7 @@ class Job:
         own = {line[1]: line[0] for line in _LOCAL_KEYS.finditer((self._folder / _CONFIG).read_bytes())}
         files[_CONFIG] = _LOCAL_KEYS.sub(lambda line: own.get(line[1], line[0]), files[_CONFIG])
         for name in sorted(files, key=lambda name: _LAST.index(name) if name in _LAST else -1):
-            partial = self._folder / ".partial-ray"
-            with partial.open("wb") as file:
-                file.write(files[name])
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(self._folder / Path(name).name)
+            _native.replace_file(self._folder / Path(name).name, files[name])
 
     def close(self) -> None:
         self._remote.close()

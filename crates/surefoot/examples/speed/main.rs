@@ -32,10 +32,10 @@ struct Job {
     run: PathBuf,
 }
 
-/// The median of as many calls as fit in a third of a second. Quick ones are timed in groups.
+/// The median of three calls, or of as many as fit in a third of a second. Quick ones are timed in groups.
 fn seconds<T>(mut work: impl FnMut() -> Result<T>) -> Result<f64> {
     let (start, mut group, mut times) = (Instant::now(), 1, Vec::new());
-    while times.is_empty() || start.elapsed().as_secs_f64() < 0.3 {
+    while times.len() < 3 && start.elapsed().as_secs() < 2 || start.elapsed().as_secs_f64() < 0.3 {
         let before = Instant::now();
         (0..group).try_for_each(|_| work().map(|result| drop(black_box(result))))?;
         match before.elapsed().as_secs_f64() {

@@ -134,8 +134,8 @@ impl Agent {
         let (plan, rollout) = (Plan { quota: Quota::Steps(steps), vine: None }, &mut self.batch.rollout);
         self.crew.collect(&mut self.pool, &policy.blinded(), plan, rollout, watch)?;
         self.crew.abandon_episodes(watch)?;
-        policy.encoder.observe(&rollout.observations, moments);
-        policy.encoder.observe(&rollout.finals, moments);
+        policy.encoder.observe(&mut self.pool.team(), &rollout.observations, moments);
+        policy.encoder.observe(&mut self.pool.team(), &rollout.finals, moments);
         ledger.restarts += rollout.restarts;
         self.learner.normalize();
         Ok(())

@@ -1,7 +1,9 @@
 //! The exact values and visits of a policy.
 
+use surefoot_nn::Team;
+
 use super::FiniteMdp;
-use super::linear::{Matrix, Side, Solver};
+use super::linear::{self, Matrix, Problem, Side};
 use super::table::{add_scaled, dot, expect, normalise};
 use crate::Result;
 
@@ -34,14 +36,14 @@ impl FiniteMdp {
     pub fn evaluate(&self, policy: &[f64]) -> Result<Evaluation> {
         let policy = self.checked_policy(policy)?;
         let (n_states, n_actions) = (self.n_states(), self.n_actions());
-        let chain = self.discounted_chain(&policy);
+        let (chain, mut pool) = (self.discounted_chain(&policy), self.threads());
         let rewards = expect(&policy, &self.dynamics.rewards, n_actions);
         let (mut v_by_step, mut visits) = (Vec::new(), vec![0.0; n_states]);
         let next_v = if let Some(horizon) = self.horizon() {
             v_by_step.resize((horizon + 1) * n_states, 0.0);
             for step in (0..horizon).rev() {
                 let (v, later) = v_by_step[step * n_states..].split_at_mut(n_states);
-                chain.multiply(Side::Plain, later, v);
+                chain.multiply(&mut pool.team(), Side::Plain, later, v);
                 add_scaled(v, 1.0, &rewards);
             }
             self.for_each_step(&chain, |_, reached| add_scaled(&mut visits, 1.0, reached));
@@ -49,13 +51,14 @@ impl FiniteMdp {
             v_by_step.truncate(horizon * n_states);
             second
         } else {
-            let mut solver = Solver::new(&chain);
-            let v = solver.solve(Side::Plain, &rewards)?;
+            let problems = [(Side::Plain, &rewards[..]), (Side::Transposed, self.start())];
+            let problems = problems.map(|(side, b)| Problem { side, b, guess: None });
+            let [v, reached] = linear::solve(&mut pool.team(), &chain, problems)?.solutions;
             // Iteration can leave a state that is never reached a rounding error below zero.
-            visits = solver.solve(Side::Transposed, self.start())?.iter().map(|x| x.max(0.0)).collect();
+            visits = reached.iter().map(|x| x.max(0.0)).collect();
             v
         };
-        let q = self.backup(&next_v);
+        let q = self.backup(&mut pool.team(), &next_v);
         let v = expect(&policy, &q, n_actions);
         let mut occupancy = visits.clone();
         normalise(&mut occupancy);
@@ -80,7 +83,7 @@ impl FiniteMdp {
         let (mut reached, mut next) = (self.start().to_vec(), self.start().to_vec());
         for step in 0..self.horizon().unwrap_or(0) {
             visit(step, &reached);
-            chain.multiply(Side::Transposed, &reached, &mut next);
+            chain.multiply(&mut Team::default(), Side::Transposed, &reached, &mut next);
             std::mem::swap(&mut reached, &mut next);
         }
     }
@@ -97,7 +100,10 @@ impl Evaluation {
             return self.advantage.clone();
         }
         let after_the_end = vec![0.0; self.v.len()];
-        let q = self.mdp.backup(self.v_by_step.chunks(self.v.len()).nth(step + 1).unwrap_or(&after_the_end));
+        let q = self.mdp.backup(
+            &mut Team::default(),
+            self.v_by_step.chunks(self.v.len()).nth(step + 1).unwrap_or(&after_the_end),
+        );
         advantage(&q, &expect(&self.policy, &q, self.mdp.n_actions()))
     }
 

@@ -3,9 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use surefoot_nn::{Team, ThreadPool};
+
 use super::validate::{self, Axis, MAX_TRANSITIONS};
 use crate::Result;
 use crate::error::refuse;
+use crate::settings::cores;
+
+const SHARED_OUTCOMES: usize = 50_000;
 
 /// One thing that can happen when an action is taken in a state.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -269,7 +274,16 @@ impl FiniteMdp {
     }
 
     /// Q of every pair, given V of the step after.
-    pub(super) fn backup(&self, v: &[f64]) -> Vec<f64> {
-        (0..self.dynamics.rewards.len()).map(|pair| self.action_value(pair, v)).collect()
+    pub(super) fn backup(&self, team: &mut Team, v: &[f64]) -> Vec<f64> {
+        let mut q = vec![0.0; self.dynamics.rewards.len()];
+        team.split(&mut q, 1, |first, q| {
+            (first..).zip(q).for_each(|(pair, q)| *q = self.action_value(pair, v))
+        });
+        q
+    }
+
+    /// All the cores if the MDP is large enough to repay starting threads, and else this one.
+    pub(super) fn threads(&self) -> ThreadPool {
+        ThreadPool::new(if self.dynamics.outcomes.len() < SHARED_OUTCOMES { 1 } else { cores() })
     }
 }

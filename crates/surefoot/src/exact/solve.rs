@@ -1,13 +1,17 @@
 //! The optimum.
 
+use surefoot_nn::Team;
+
 use super::FiniteMdp;
-use super::linear::{Side, Solver};
+use super::linear::{self, Problem, Side, Solved};
 use super::table::{dot, expect, greedy, max, max_abs};
 use crate::Result;
 use crate::Watch;
 
 /// Value-iteration sweeps between two evaluations. They cost about as much as one, and save many.
 const SWEEPS: usize = 16;
+/// Where the chain mixes fast, a few backups carry the news everywhere.
+const BACKUPS: usize = 6;
 /// A relative gain that is no more than rounding error.
 const NEGLIGIBLE: f64 = 1e-15;
 
@@ -28,47 +32,69 @@ pub struct Solution {
 impl FiniteMdp {
     /// Finds the optimum by policy iteration, or by backward induction if there is a horizon.
     pub fn solve(&self, watch: &dyn Watch) -> Result<Solution> {
-        let Some(horizon) = self.horizon() else { return self.policy_iteration(watch) };
-        let mut solution = self.act_greedily(&vec![0.0; self.n_states()]);
+        let mut pool = self.threads();
+        let team = &mut pool.team();
+        let Some(horizon) = self.horizon() else { return self.policy_iteration(team, watch) };
+        let mut v = vec![0.0; self.n_states()];
         for _ in 1..horizon {
             watch.check()?;
-            solution = self.act_greedily(&solution.v);
+            v = self.best_values(team, &v);
         }
-        Ok(solution)
+        Ok(self.act_greedily(team, &v))
     }
 
-    fn act_greedily(&self, next_v: &[f64]) -> Solution {
-        let q = self.backup(next_v);
+    fn best_value(&self, state: usize, next_v: &[f64]) -> f64 {
+        let width = self.n_actions();
+        max((0..width).map(|action| self.action_value(state * width + action, next_v)))
+    }
+
+    fn best_values(&self, team: &mut Team, next_v: &[f64]) -> Vec<f64> {
+        let mut v = vec![0.0; next_v.len()];
+        team.split(&mut v, 1, |first, v| {
+            (first..).zip(v).for_each(|(state, v)| *v = self.best_value(state, next_v))
+        });
+        v
+    }
+
+    fn act_greedily(&self, team: &mut Team, next_v: &[f64]) -> Solution {
+        let q = self.backup(team, next_v);
         let policy = greedy(&q, self.n_actions());
         let v = expect(&policy, &q, self.n_actions());
         Solution { value: dot(self.start(), &v), v, q, policy }
     }
 
-    fn policy_iteration(&self, watch: &dyn Watch) -> Result<Solution> {
-        let (mut policy, mut previous_total) = (self.uniform_policy(), f64::NEG_INFINITY);
+    fn policy_iteration(&self, team: &mut Team, watch: &dyn Watch) -> Result<Solution> {
+        let (mut policy, mut previous_total, mut guess) = (self.uniform_policy(), f64::NEG_INFINITY, None);
         loop {
             watch.check()?;
             let rewards = expect(&policy, &self.dynamics.rewards, self.n_actions());
-            let mut v = Solver::new(&self.discounted_chain(&policy)).solve(Side::Plain, &rewards)?;
-            let best = self.act_greedily(&v);
-            let gain = max(best.v.iter().zip(&v).map(|(best, v)| best - v));
+            let problem = Problem { side: Side::Plain, b: &rewards, guess: guess.as_deref() };
+            let Solved { solutions: [v], was_quick } =
+                linear::solve(team, &self.discounted_chain(&policy), [problem])?;
+            let mut best = self.best_values(team, &v);
+            let gain = max(best.iter().zip(&v).map(|(best, v)| best - v));
             // Rounding could make tied actions take turns for ever, but it cannot make the total rise for ever.
             let total = v.iter().sum();
             if gain <= NEGLIGIBLE * max_abs(&v) || total <= previous_total {
-                return Ok(best);
+                return Ok(self.act_greedily(team, &v));
             }
             previous_total = total;
-            self.sweep(&mut v);
-            policy = self.act_greedily(&v).policy;
+            if was_quick {
+                (0..BACKUPS).for_each(|_| best = self.best_values(team, &best));
+            } else {
+                self.sweep(&mut best);
+            }
+            policy = self.act_greedily(team, &best).policy;
+            guess = Some(best).filter(|_| was_quick);
         }
     }
 
     /// Value iteration in place, in alternating directions so that news travels both ways.
     fn sweep(&self, v: &mut [f64]) {
-        let (states, width) = (0..self.n_states(), self.n_actions());
+        let states = 0..self.n_states();
         for _ in 0..SWEEPS / 2 {
             for state in states.clone().rev().chain(states.clone()) {
-                v[state] = max((0..width).map(|action| self.action_value(state * width + action, v)));
+                v[state] = self.best_value(state, v);
             }
         }
     }

@@ -125,14 +125,14 @@ impl Encoder {
     }
 
     /// Takes `stored` observations into `moments`; of images, only a few evenly spaced ones.
-    pub fn observe(&self, stored: &[f32], moments: &mut Moments) {
+    pub fn observe(&self, team: &mut Team, stored: &[f32], moments: &mut Moments) {
         if self.packing().is_none() {
-            return moments.add(stored);
+            return moments.add(team, stored);
         }
         let rows = stored.chunks_exact(self.stored_width());
         let gap = rows.len().div_ceil(MOMENT_ROWS).max(1);
         // An odd gap does not keep meeting the same moment of each environment's track.
-        moments.add(&self.raw(&rows.step_by(gap | 1).collect::<Vec<_>>().concat()));
+        moments.add(team, &self.raw(&rows.step_by(gap | 1).collect::<Vec<_>>().concat()));
     }
 
     /// The normaliser that `moments` call for.

@@ -15,6 +15,7 @@ mod normalizer;
 mod onnx;
 mod packing;
 mod predictor;
+mod staff;
 
 use std::sync::Arc;
 
@@ -28,8 +29,9 @@ pub use features::{FeatureFunction, Features};
 use images::Image;
 pub(crate) use networks::{Blueprint, Networks, Role, check_passes};
 pub(crate) use normalizer::{Moments, Normalizer};
-pub use predictor::{Number, Predictor};
+pub use predictor::Predictor;
 use serde::{Deserialize, Serialize};
+pub use staff::Number;
 use surefoot_env::{EnvSpec, FrameStack, Rng, Space};
 use surefoot_nn::Model;
 

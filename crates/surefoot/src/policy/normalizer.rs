@@ -1,10 +1,14 @@
 //! Standardising observations.
 
 use serde::{Deserialize, Serialize};
-use surefoot_nn::wide;
+use surefoot_nn::{Team, wide};
 
 /// An outlier many deviations away would saturate the whole network.
 pub(crate) const CLIP: f32 = 10.0;
+
+/// Features that are summed together, and the bands of them that are worth a thread.
+const BAND: usize = 64;
+const SHARED_BANDS: usize = 2;
 
 /// The running mean and variance of each element of the observations.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,28 +29,35 @@ impl Moments {
     }
 
     /// Takes in rows of observations, merging as Chan, Golub and LeVeque (1979) do.
-    pub fn add(&mut self, observations: &[f32]) {
+    pub fn add(&mut self, team: &mut Team, observations: &[f32]) {
         let width = self.mean.len();
         let Some(origin) = observations.get(..width) else { return };
         // Distances from the first row stay small even where the values are huge.
-        let (mut sums, mut squares) = (vec![0.0_f64; width], vec![0.0_f64; width]);
-        wide::run(
-            observations.len(),
-            #[inline(always)]
-            || {
-                for row in observations.chunks_exact(width) {
-                    for ((&value, &origin), (sum, squares)) in
-                        row.iter().zip(origin).zip(sums.iter_mut().zip(&mut squares))
-                    {
-                        let distance = f64::from(value) - f64::from(origin);
-                        (*sum, *squares) = (*sum + distance, *squares + distance * distance);
+        let mut bands = vec![[[0.0_f64; BAND]; 2]; width.div_ceil(BAND)];
+        team.split(&mut bands, SHARED_BANDS, |first, bands| {
+            wide::run(
+                width,
+                #[inline(always)]
+                || {
+                    for row in observations.chunks_exact(width) {
+                        let columns =
+                            row[first * BAND..].chunks(BAND).zip(origin[first * BAND..].chunks(BAND));
+                        for ((values, origins), [sums, squares]) in columns.zip(&mut *bands) {
+                            for ((&value, &origin), (sum, squares)) in
+                                values.iter().zip(origins).zip(sums.iter_mut().zip(squares))
+                            {
+                                let distance = f64::from(value) - f64::from(origin);
+                                (*sum, *squares) = (*sum + distance, *squares + distance * distance);
+                            }
+                        }
                     }
-                }
-            },
-        );
+                },
+            )
+        });
         let rows = (observations.len() / width) as f64;
         let total = self.count + rows;
-        for (index, (sum, squares)) in sums.into_iter().zip(squares).enumerate() {
+        for index in 0..width {
+            let [sum, squares] = bands[index / BAND].each_ref().map(|band| band[index % BAND]);
             let gap = f64::from(origin[index]) + sum / rows - self.mean[index];
             self.scatter[index] +=
                 (squares - sum * sum / rows).max(0.0) + gap * gap * self.count * rows / total;

@@ -33,7 +33,7 @@ pub(super) struct Packing {
 }
 
 /// The leaves' indices in the order of the inputs.
-fn order(space: &Space, images: &[Image]) -> Vec<usize> {
+pub(super) fn order(space: &Space, images: &[Image]) -> Vec<usize> {
     let others = (0..space.leaves().len()).filter(|&leaf| images.iter().all(|image| image.leaf != leaf));
     images.iter().map(|image| image.leaf).chain(others).collect()
 }

@@ -1,16 +1,14 @@
 //! One run, boiled down to what a report shows.
 
-use std::io::{BufRead, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::diagnosis::diagnose;
 use crate::collect::Episode;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::finding::Finding;
-use crate::run::{CONFIG_FILE, EPISODES_FILE, METRICS_FILE, Record};
+use crate::run::{CONFIG_FILE, EPISODES_FILE, METRICS_FILE, Record, read_lines};
 use crate::settings::ConfigFile;
 
 /// The episodes that stand for the untrained policy.
@@ -105,11 +103,7 @@ impl Run {
             seconds: last.first().map_or(0.0, |last| last.seconds),
             collect_seconds: records.iter().map(|record| record.collect_seconds).sum(),
             score: last.first().and_then(|last| last.episode_return),
-            findings: diagnose(
-                records,
-                first_returns,
-                config.settings.get("init_policy").is_none_or(|path| path.is_null() || path == "none"),
-            ),
+            findings: diagnose(records, first_returns, config.setting("init_policy").is_none()),
             points: earlier
                 .chunks(earlier.len().div_ceil(POINTS).max(1))
                 .chain(last.chunks(1))
@@ -146,27 +140,4 @@ impl Run {
 pub(crate) fn first_returns(folder: &Path) -> Result<Vec<f64>> {
     let episodes: Vec<Episode> = read_lines(&folder.join(EPISODES_FILE), FIRST_EPISODES)?;
     Ok(episodes.iter().map(|episode| episode.total_reward).collect())
-}
-
-/// Up to `limit` lines of a log. A missing log has none, and half a line at the end does not count.
-fn read_lines<T: DeserializeOwned>(path: &Path, limit: usize) -> Result<Vec<T>> {
-    let mut reader = match std::fs::File::open(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        file => BufReader::with_capacity(1 << 16, file.map_err(Error::io(path))?),
-    };
-    let (mut items, mut line) = (Vec::new(), String::new());
-    while items.len() < limit && reader.read_line(&mut line).map_err(Error::io(path))? > 0 {
-        match serde_json::from_str(line.trim_start_matches('\u{feff}')) {
-            Ok(item) => items.push(item),
-            Err(_) if !line.ends_with('\n') || line.trim().is_empty() => {}
-            Err(error) => {
-                return Err(Error::format(path)(format!(
-                    "record {} cannot be read: {error}",
-                    items.len() + 1
-                )));
-            }
-        }
-        line.clear();
-    }
-    Ok(items)
 }

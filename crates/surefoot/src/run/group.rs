@@ -122,8 +122,7 @@ impl Group {
             (Mutex::new(self.seeds.iter()), Mutex::new(Vec::new()), Relay::default());
         let threads =
             self.config.settings.get("threads").and_then(|threads| threads.as_u64()).unwrap_or(1).max(1);
-        let address =
-            self.config.settings.get("ray").and_then(|ray| ray.as_str()).filter(|&ray| ray != "none");
+        let address = self.config.setting("ray").and_then(|ray| ray.as_str());
         let cluster = address.map(|address| env.0.cluster(address)).transpose()?;
         let slots = match &cluster {
             Some(cluster) => cluster.cores().max(1),

@@ -1,8 +1,8 @@
 //! A file that grows, usually by JSON lines, and can be cut back to a checkpoint.
 
 use std::fs::File;
-use std::io::{BufReader, Seek, SeekFrom, Write};
-use std::path::PathBuf;
+use std::io::{BufRead, BufReader, ErrorKind, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -61,14 +61,33 @@ impl Log {
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
-        let reader = BufReader::new(File::open(&self.path).map_err(Error::io(&self.path))?);
-        serde_json::Deserializer::from_reader(reader)
-            .into_iter()
-            .collect::<Result<_, _>>()
-            .map_err(Error::format(&self.path))
+        read_lines(&self.path, usize::MAX)
     }
 
     pub fn sync(&self) -> Result<()> {
         self.file.sync_data().map_err(Error::io(&self.path))
     }
+}
+
+/// Up to `limit` lines of a log. A missing log has none, and half a line at the end does not count.
+pub(crate) fn read_lines<T: DeserializeOwned>(path: &Path, limit: usize) -> Result<Vec<T>> {
+    let mut reader = match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        file => BufReader::with_capacity(1 << 16, file.map_err(Error::io(path))?),
+    };
+    let (mut items, mut line) = (Vec::new(), String::new());
+    while items.len() < limit && reader.read_line(&mut line).map_err(Error::io(path))? > 0 {
+        match serde_json::from_str(line.trim_start_matches('\u{feff}')) {
+            Ok(item) => items.push(item),
+            Err(_) if !line.ends_with('\n') || line.trim().is_empty() => {}
+            Err(error) => {
+                return Err(Error::format(path)(format!(
+                    "record {} cannot be read: {error}",
+                    items.len() + 1
+                )));
+            }
+        }
+        line.clear();
+    }
+    Ok(items)
 }

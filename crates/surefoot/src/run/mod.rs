@@ -8,12 +8,14 @@ mod log;
 mod progress;
 mod record;
 
-pub(crate) use folder::LOCK_FILE;
-pub(crate) use folder::RunFolder;
 pub use folder::{
     BEST_POLICY_FILE, CHECKPOINT_FILE, CONFIG_FILE, EPISODES_FILE, METRICS_FILE, POLICY_FILE, REPORT_FILE,
     new_folder,
 };
+pub(crate) use folder::{LOCK_FILE, RunFolder};
 pub use group::{Group, GroupRun, parse_seeds};
+pub(crate) use log::read_lines;
 pub use progress::Progress;
 pub use record::Record;
+
+pub use crate::files::replace as replace_file;

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::value::SettingValue;
-use super::{Algorithm, Choice, Overrides, Settings, parse_count};
+use super::{Algorithm, Choice, Overrides, Settings, is_none, parse_count};
 use crate::environment::EnvName;
 use crate::error::{Error, Result};
 use crate::files;
@@ -28,19 +28,23 @@ pub struct ConfigFile {
 }
 
 impl ConfigFile {
+    /// A file that names these.
+    pub fn new(algorithm: Algorithm, env: Option<EnvName>, steps: Option<u64>, settings: Overrides) -> Self {
+        let (env, env_kwargs) = env.map(|env| (env.name, env.kwargs)).unzip();
+        Self { algorithm: Some(algorithm), env, env_kwargs: env_kwargs.unwrap_or_default(), steps, settings }
+    }
+
     /// What repeats a run.
     pub(crate) fn of_run(settings: &Settings, env: Option<EnvName>, steps: Option<u64>) -> Self {
         let mut named = settings.to_overrides();
         // Left out, so that the file can start the same run anew in another folder.
         named.retain(|name, _| !matches!(name.as_str(), "out" | "overwrite"));
-        let (env, env_kwargs) = env.map(|env| (env.name, env.kwargs)).unzip();
-        Self {
-            algorithm: Some(settings.algorithm),
-            env,
-            env_kwargs: env_kwargs.unwrap_or_default(),
-            steps,
-            settings: named,
-        }
+        Self::new(settings.algorithm, env, steps, named)
+    }
+
+    /// The setting called `name`, unless it is missing or none.
+    pub(crate) fn setting(&self, name: &str) -> Option<&Value> {
+        self.settings.get(name).filter(|value| !is_none(value))
     }
 
     /// Reads the file at `path`.

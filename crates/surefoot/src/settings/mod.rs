@@ -11,6 +11,7 @@ pub use choices::*;
 pub use declaration::{SETTINGS, Settings};
 pub use file::ConfigFile;
 use serde_json::Value;
+pub(crate) use value::is_none;
 pub use value::parse_count;
 
 use crate::error::{Error, Result, refuse, suggestion};

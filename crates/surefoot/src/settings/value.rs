@@ -184,14 +184,17 @@ impl SettingValue for Filter {
 }
 
 /// TOML has no null, so `"none"` stands for it everywhere.
+pub(crate) fn is_none(value: &Value) -> bool {
+    value.is_null() || value.as_str().is_some_and(|text| text.eq_ignore_ascii_case("none"))
+}
+
 impl<T: SettingValue> SettingValue for Option<T> {
     fn expected() -> String {
         format!("none or {}", T::expected())
     }
 
     fn read(value: &Value) -> Option<Self> {
-        let is_none = value.is_null() || value.as_str().is_some_and(|text| text.eq_ignore_ascii_case("none"));
-        if is_none { Some(None) } else { T::read(value).map(Some) }
+        if is_none(value) { Some(None) } else { T::read(value).map(Some) }
     }
 
     fn write(&self) -> Value {

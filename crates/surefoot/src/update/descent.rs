@@ -1,11 +1,12 @@
 //! The first-order updates: one gradient step, or epochs of steps on the clipped or penalised surrogate.
 
-use surefoot_nn::{Team, clip_factor, vector};
+use surefoot_nn::{Model, Passes, Team, clip_factor, vector};
 
 use super::regression::ValueLoss;
 use super::surrogate::Surrogate;
 use super::{Context, Report, Updater, minibatches};
 use crate::error::Result;
+use crate::estimate::ValueNetwork;
 use crate::learner::Learner;
 use crate::policy::Policy;
 use crate::settings::Update;
@@ -96,29 +97,28 @@ impl Updater {
             _ => scale = samples.gradient_scale,
         }
         let (passes, critic_passes) = (&mut self.policy, &mut self.critic);
+        let is_even =
+            network.as_ref().is_some_and(|critic| are_even(&**model, &*critic.model, settings.batch_size));
         let mut of_policy = |team: &mut Team| {
             factor.inspect(|&factor| optimizer.step(team, &mut **model, passes.gradient(), factor, rate));
             let Some(rows) = rows else { return (0.0, 0.0) };
             let kl = surrogate.differentiate(team, passes, &**model, rows, scale).kl;
             (vector::dot(passes.gradient(), passes.gradient()), kl)
         };
-        let ((square, kl), critic_square) = match network.zip(loss) {
-            Some((network, loss)) => team.join(of_policy, move |team| {
-                factor.inspect(|&factor| {
-                    network.optimizer.step(
-                        team,
-                        &mut *network.model,
-                        critic_passes.gradient(),
-                        factor,
-                        critic_rate,
-                    )
-                });
-                rows.map_or(0.0, |rows| {
-                    loss.differentiate(team, critic_passes, &*network.model, samples, rows)
-                })
-            }),
-            None => (of_policy(team), 0.0),
+        let of_critic = move |team: &mut Team| {
+            let Some((ValueNetwork { model, optimizer }, loss)) = network.zip(loss) else { return 0.0 };
+            factor.inspect(|&factor| {
+                optimizer.step(team, &mut **model, critic_passes.gradient(), factor, critic_rate)
+            });
+            rows.map_or(0.0, |rows| loss.differentiate(team, critic_passes, &**model, samples, rows))
         };
+        let ((square, kl), critic_square) =
+            if is_even { team.join(of_policy, of_critic) } else { (of_policy(team), of_critic(team)) };
         Slope { norm: (square + critic_square).sqrt(), kl }
     }
+}
+
+/// Whether the two networks do better on half of the threads each than on all of them in turn.
+fn are_even(policy: &dyn Model, critic: &dyn Model, rows: usize) -> bool {
+    2 * policy.grain().row_work <= 3 * critic.grain().row_work || Passes::is_serial(policy, rows)
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use serde_json::json;
 use surefoot::{Algorithm, Environment, Error, Resumable, UserCode, Watch};
 
-use crate::{agent, merged, trained, variety};
+use crate::{Wide, agent, merged, trained, try_agent, variety};
 
 #[test]
 fn the_thread_count_changes_no_bit_and_the_seed_does() {
@@ -22,6 +22,20 @@ fn the_thread_count_changes_no_bit_and_the_seed_does() {
             assert!(run(2, 7) == alone && run(4, 7) == alone, "{algorithm:?} on {env}");
             assert_ne!(run(1, 8).0, alone.0);
         }
+    }
+}
+
+#[test]
+fn wide_rows_and_more_threads_than_cores_change_no_bit() {
+    for algorithm in [Algorithm::Ppo, Algorithm::Trpo] {
+        let run = |threads: usize| {
+            let overrides = json!({"threads": threads, "n_steps": 64});
+            trained(try_agent(algorithm, &Environment::new(|| Wide), overrides).unwrap(), 1024)
+                .policy()
+                .to_bytes()
+        };
+        let alone = run(1);
+        assert!(run(2) == alone && run(7) == alone, "{algorithm:?}");
     }
 }
 

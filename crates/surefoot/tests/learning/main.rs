@@ -3,10 +3,13 @@
 mod determinism;
 mod estimators;
 mod files;
+mod predicting;
 mod probes;
 mod settings;
 
 use serde_json::Value;
+use surefoot::env::random::RngExt;
+use surefoot::env::{Action, Env, Rng, Space, Step};
 use surefoot::{Agent, Algorithm, Environment, Result};
 
 fn try_agent(algorithm: Algorithm, env: &Environment, overrides: Value) -> Result<Agent> {
@@ -25,6 +28,33 @@ fn trained(mut agent: Agent, steps: u64) -> Agent {
 fn merged(mut base: Value, extra: Value) -> Value {
     base.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
     base
+}
+
+/// Wide enough, in features and in actions, for every part of an iteration to be shared among threads.
+struct Wide;
+
+impl Wide {
+    const FEATURES: usize = 300;
+    const ACTIONS: usize = 500;
+}
+
+impl Env for Wide {
+    fn observation_space(&self) -> Space {
+        Space::symmetric(&[9.0; Self::FEATURES])
+    }
+
+    fn action_space(&self) -> Space {
+        Space::discrete(Self::ACTIONS)
+    }
+
+    fn reset(&mut self, rng: &mut Rng, observation: &mut [f32]) {
+        observation.fill_with(|| rng.random_range(0.0..9.0));
+    }
+
+    fn step(&mut self, action: Action, rng: &mut Rng, observation: &mut [f32]) -> Step {
+        self.reset(rng, observation);
+        Step { reward: action[0].into(), ..Step::default() }
+    }
 }
 
 /// A run of each kind of part.

@@ -1,6 +1,8 @@
 //! BiCGSTAB (van der Vorst 1992), restarted from the true residual until only rounding error is left.
 
-use super::{Matrix, Side};
+use surefoot_nn::Team;
+
+use super::{Matrix, Problem, Side};
 use crate::exact::table::{add_scaled, dot, max_abs, to_unit};
 
 /// How long to go on.
@@ -21,21 +23,25 @@ const MAX_SWEEPS: usize = 100_000;
 const ROUNDING: f64 = 1e-13;
 
 struct System<'a> {
+    team: Team<'a>,
     matrix: &'a Matrix,
     side: Side,
 }
 
-pub fn solve(matrix: &Matrix, side: Side, b: &[f64], patience: Patience) -> Option<Vec<f64>> {
-    let system = System { matrix, side };
-    let Some((b, scale)) = to_unit(b) else { return Some(b.to_vec()) };
-    let (mut x, mut residual) = (vec![0.0; b.len()], b.clone());
+pub fn solve(team: &mut Team, matrix: &Matrix, problem: Problem, patience: Patience) -> Option<Vec<f64>> {
+    let mut system = System { team: team.at_most(usize::MAX), matrix, side: problem.side };
+    let Some((b, scale)) = to_unit(problem.b) else { return Some(problem.b.to_vec()) };
+    let guess = problem.guess.map(|guess| guess.iter().map(|x| x / scale).collect::<Vec<_>>());
+    let start =
+        guess.map(|x| (system.residual(&x, &b), x)).filter(|(residual, _)| system.norm(residual) < 1.0);
+    let (mut residual, mut x) = start.unwrap_or_else(|| (b.clone(), vec![0.0; b.len()]));
     loop {
         let (error, size) = (system.norm(&residual), system.norm(&x));
         if error <= 2.0 * f64::EPSILON * size {
             break;
         }
         let reduction = (0.25 * f64::EPSILON * size / error).max(1e-13);
-        let refine = |mut correction: Vec<f64>| {
+        let refine = |system: &mut System, mut correction: Vec<f64>| {
             correction.iter_mut().zip(&x).for_each(|(correction, x)| *correction += x);
             let residual = system.residual(&correction, &b);
             let finite = residual.iter().all(|entry| entry.is_finite());
@@ -45,11 +51,11 @@ pub fn solve(matrix: &Matrix, side: Side, b: &[f64], patience: Patience) -> Opti
         if too_slow && error > 1e-9 * size {
             return None;
         }
-        (x, residual) = match refine(correction) {
+        (x, residual) = match refine(&mut system, correction) {
             Some(better) => better,
             None if error <= ROUNDING * size => break,
             None if patience == Patience::WhileFast => return None,
-            None => match refine(system.sweep(&residual)?) {
+            None => match system.sweep(&residual).map(|sum| refine(&mut system, sum))? {
                 Some(better) => better,
                 None => break,
             },
@@ -65,24 +71,24 @@ impl System<'_> {
     }
 
     /// Writes (I − M)x.
-    fn apply(&self, x: &[f64], image: &mut [f64]) {
-        self.matrix.multiply(self.side, x, image);
+    fn apply(&mut self, x: &[f64], image: &mut [f64]) {
+        self.matrix.multiply(&mut self.team, self.side, x, image);
         image.iter_mut().zip(x).for_each(|(image, x)| *image = x - *image);
     }
 
-    fn residual(&self, x: &[f64], b: &[f64]) -> Vec<f64> {
+    fn residual(&mut self, x: &[f64], b: &[f64]) -> Vec<f64> {
         let mut image = vec![0.0; x.len()];
         self.apply(x, &mut image);
         image.iter().zip(b).map(|(image, b)| b - image).collect()
     }
 
     /// Sums Mᵏb until the residual is a hundredth of b. It is slow, but unlike BiCGSTAB it cannot break down.
-    fn sweep(&self, b: &[f64]) -> Option<Vec<f64>> {
+    fn sweep(&mut self, b: &[f64]) -> Option<Vec<f64>> {
         let (mut sum, mut term, mut next) = (vec![0.0; b.len()], b.to_vec(), b.to_vec());
         let goal = 0.01 * self.norm(b);
         for _ in 0..MAX_SWEEPS {
             add_scaled(&mut sum, 1.0, &term);
-            self.matrix.multiply(self.side, &term, &mut next);
+            self.matrix.multiply(&mut self.team, self.side, &term, &mut next);
             std::mem::swap(&mut term, &mut next);
             if self.norm(&term) <= goal {
                 return Some(sum);
@@ -92,7 +98,7 @@ impl System<'_> {
     }
 
     /// Tries to shrink the residual by `reduction`. Also says whether it gave up for being slow.
-    fn bicgstab(&self, b: &[f64], reduction: f64, patience: Patience) -> (Vec<f64>, bool) {
+    fn bicgstab(&mut self, b: &[f64], reduction: f64, patience: Patience) -> (Vec<f64>, bool) {
         let [mut x, mut p, mut v, mut t] = std::array::from_fn(|_| vec![0.0; b.len()]);
         let mut r = b.to_vec();
         // The usual choice, b, breaks down at once when b is a single start state.

@@ -1,5 +1,10 @@
 //! A square sparse matrix, stored by rows.
 
+use surefoot_nn::Team;
+
+/// Rows that are worth a thread.
+const SHARED_ROWS: usize = 1024;
+
 /// Whether a matrix acts on values, or transposed on distributions.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Side {
@@ -63,11 +68,13 @@ impl Matrix {
     }
 
     /// Writes Mx or Mᵀx.
-    pub fn multiply(&self, side: Side, x: &[f64], product: &mut [f64]) {
+    pub fn multiply(&self, team: &mut Team, side: Side, x: &[f64], product: &mut [f64]) {
         if side == Side::Plain {
-            for (row, product) in product.iter_mut().enumerate() {
-                *product = self.row(row).map(|(column, value)| value * x[column]).sum();
-            }
+            team.split(product, SHARED_ROWS, |first, products| {
+                for (row, product) in (first..).zip(products) {
+                    *product = self.row(row).map(|(column, value)| value * x[column]).sum();
+                }
+            });
         } else {
             product.fill(0.0);
             for (row, x) in x.iter().enumerate() {

@@ -11,6 +11,7 @@ mod matrix;
 use iterative::Patience;
 use lu::Lu;
 pub use matrix::{Matrix, Side};
+use surefoot_nn::Team;
 
 use crate::Result;
 use crate::error::refuse;
@@ -18,42 +19,53 @@ use crate::error::refuse;
 /// Below this size, factorising is quick whatever the fill.
 const ALWAYS_DIRECT: usize = 128;
 
-enum Strategy {
-    Iterate(Patience),
-    Direct(Lu),
+/// One system to solve.
+#[derive(Clone, Copy)]
+pub struct Problem<'a> {
+    pub side: Side,
+    pub b: &'a [f64],
+    /// Where iteration starts, if not from zero.
+    pub guess: Option<&'a [f64]>,
 }
 
-/// Finds the method that suits a matrix, and keeps it for the next right side.
-pub struct Solver<'a> {
-    matrix: &'a Matrix,
-    strategy: Strategy,
+pub struct Solved<const N: usize> {
+    pub solutions: [Vec<f64>; N],
+    /// Whether iteration was quick, which means that the chain mixes fast.
+    pub was_quick: bool,
 }
 
-impl<'a> Solver<'a> {
-    pub fn new(matrix: &'a Matrix) -> Self {
-        let mut solver = Self { matrix, strategy: Strategy::Iterate(Patience::WhileFast) };
-        if matrix.size() <= ALWAYS_DIRECT {
-            solver.factorise();
-        }
-        solver
+/// Solves the `problems` side by side, with the method that suits `matrix`.
+pub fn solve<const N: usize>(team: &mut Team, matrix: &Matrix, problems: [Problem; N]) -> Result<Solved<N>> {
+    let iterate = |team: &mut Team, patience| {
+        each(team, problems, |team, problem| iterative::solve(team, matrix, problem, patience))
+    };
+    if matrix.size() > ALWAYS_DIRECT
+        && let Some(solutions) = iterate(team, Patience::WhileFast)
+    {
+        return Ok(Solved { solutions, was_quick: true });
     }
+    let solutions = match Lu::new(matrix) {
+        Some(lu) => each(team, problems, |_, problem| Some(lu.solve(problem.side, problem.b))),
+        None => iterate(team, Patience::ToTheEnd),
+    };
+    match solutions {
+        Some(solutions) => Ok(Solved { solutions, was_quick: false }),
+        None => refuse!("the MDP is too large to factorise and mixes too slowly: lower gamma"),
+    }
+}
 
-    fn factorise(&mut self) {
-        self.strategy = Lu::new(self.matrix).map_or(Strategy::Iterate(Patience::ToTheEnd), Strategy::Direct);
+/// A single problem gets the whole team, and several get a thread each.
+fn each<const N: usize>(
+    team: &mut Team,
+    problems: [Problem; N],
+    solve: impl Fn(&mut Team, Problem) -> Option<Vec<f64>> + Sync,
+) -> Option<[Vec<f64>; N]> {
+    let mut solutions = [const { None }; N];
+    match &mut solutions[..] {
+        [only] => *only = solve(team, problems[0]),
+        all => team.for_each(all, |index, solution| *solution = solve(&mut Team::default(), problems[index])),
     }
-
-    pub fn solve(&mut self, side: Side, b: &[f64]) -> Result<Vec<f64>> {
-        loop {
-            match self.strategy {
-                Strategy::Direct(ref lu) => return Ok(lu.solve(side, b)),
-                Strategy::Iterate(patience) => match iterative::solve(self.matrix, side, b, patience) {
-                    Some(x) => return Ok(x),
-                    None if patience == Patience::WhileFast => self.factorise(),
-                    None => refuse!("the MDP is too large to factorise and mixes too slowly: lower gamma"),
-                },
-            }
-        }
-    }
+    solutions.iter().all(Option::is_some).then(|| solutions.map(Option::unwrap_or_default))
 }
 
 #[cfg(test)]
@@ -77,7 +89,13 @@ mod tests {
             let b: Vec<_> = (0..matrix.size()).map(|index| (index % 7) as f64).collect();
             for side in [Side::Plain, Side::Transposed] {
                 let direct = Lu::new(&matrix).unwrap().solve(side, &b);
-                let iterated = iterative::solve(&matrix, side, &b, Patience::ToTheEnd).unwrap();
+                let iterated = iterative::solve(
+                    &mut Team::default(),
+                    &matrix,
+                    Problem { side, b: &b, guess: None },
+                    Patience::ToTheEnd,
+                )
+                .unwrap();
                 let error = max(direct.iter().zip(&iterated).map(|(a, b)| (a - b).abs()));
                 assert!(error < 3e-12 * max_abs(&direct), "{name}: {:e}", error / max_abs(&direct));
             }

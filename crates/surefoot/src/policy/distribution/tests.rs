@@ -2,8 +2,10 @@
 
 use surefoot_env::Space;
 use surefoot_env::random::{self, RngExt};
+use surefoot_nn::{Team, vector};
 
 use super::*;
+use crate::policy::Family;
 
 /// A categorical of 3, two Gaussians and a flag: outputs are 5 logits, 2 means and 2 log σ.
 fn family() -> Family {
@@ -111,4 +113,44 @@ fn a_masked_distribution_is_the_distribution_over_what_is_left() {
     let (numbers, gradient, product) = describe(&small, &[0.3, -0.4], &[-0.1, 0.8], &[1.0, -2.0], 1.0);
     let widen = |values: Vec<f32>| vec![0.0, values[0], values[1], 0.0];
     assert_eq!(masked, (numbers, widen(gradient), widen(product)));
+}
+
+#[test]
+fn hundreds_of_masked_actions_match_the_definitions() {
+    const ACTIONS: usize = 333;
+    let (family, mut rng) = (Family::new(&Space::discrete(ACTIONS)), random::stream(5));
+    // Whole stretches are forbidden, the first and the last among them.
+    let mask: Vec<bool> = (0..ACTIONS).map(|action| action % 3 > 0 && action / 64 % 5 % 3 > 0).collect();
+    let mut outputs: Vec<f32> = (0..300 * ACTIONS).map(|_| rng.random_range(-2.0..2.0)).collect();
+    family.apply_mask(&mask, &mut outputs[299 * ACTIONS..]).unwrap();
+    let mut all = Distributions::default();
+    all.set_many(&mut Team::default(), &family, &outputs);
+    assert!(all.is_masked());
+    let softmax = |row: usize| {
+        let exps = outputs[row * ACTIONS..][..ACTIONS].iter().map(|&logit| f64::from(logit).exp());
+        let total: f64 = exps.clone().sum();
+        exps.map(|exp| exp / total).collect::<Vec<_>>()
+    };
+    let ((masked, p), (other, q)) =
+        ((all.row(&family, 299), softmax(299)), (all.row(&family, 7), softmax(7)));
+    let terms = || p.iter().zip(&q).filter(|(p, _)| **p > 0.0);
+    assert!((f64::from(masked.entropy()) + terms().map(|(p, _)| p * p.ln()).sum::<f64>()).abs() < 1e-5);
+    assert!(
+        (f64::from(other.kl_from(masked)) - terms().map(|(p, q)| p * (p / q).ln()).sum::<f64>()).abs() < 1e-5
+    );
+
+    const SAMPLES: f64 = 200_000.0;
+    let (mut counts, mut action) = ([0.0; ACTIONS], [0.0]);
+    for _ in 0..SAMPLES as usize {
+        masked.sample(&mut rng, &mut action);
+        counts[action[0] as usize] += 1.0;
+    }
+    for (count, p) in counts.iter().zip(&p) {
+        assert!(
+            (count - SAMPLES * p).abs() <= 4.5 * (SAMPLES * p).sqrt(),
+            "{count} draws at probability {p}"
+        );
+    }
+    masked.mode(&mut action);
+    assert!(p.iter().all(|&other| other <= p[action[0] as usize]));
 }

@@ -7,6 +7,7 @@ use super::weights;
 use crate::policy::Policy;
 use crate::policy::images::is_bytes;
 use crate::policy::normalizer::CLIP;
+use crate::policy::packing::order;
 
 /// The model's computed outputs, given each leaf of an observation in its `flat` form.
 pub(super) fn outputs(graph: &mut Graph, policy: &Policy, flat: &[String]) -> String {
@@ -41,7 +42,7 @@ pub(super) fn outputs(graph: &mut Graph, policy: &Policy, flat: &[String]) -> St
         let interleaved = graph.with("Transpose", &[&x], &[("perm", &[0, 2, 3, 1])]);
         features.push(graph.apply("Flatten", &[&interleaved]));
     }
-    let others = (0..leaves.len()).filter(|&leaf| images.iter().all(|image| image.leaf != leaf));
+    let others = order(policy.observation_space(), images).into_iter().skip(images.len());
     features.extend(others.map(|leaf| code(graph, leaf, false)));
     let features = graph.concat(&features);
     dense(graph, policy, features)

@@ -1,0 +1,127 @@
+//! Running a policy on a caller's observations: checked, a tile at a time, and on all cores if there are many.
+
+use surefoot_nn::{Team, ThreadPool, wide};
+
+use super::actor::TILE_ROWS;
+use super::{Actor, Policy};
+use crate::error::{Error, Result, refuse};
+use crate::settings::cores;
+
+/// Multiplications that are worth waking a thread for.
+const SHARED_WORK: usize = 1 << 22;
+
+/// What observations may be given as: `f32`, `f64`, or `u8` for pixels.
+pub trait Number: Copy + Sync + Into<f64> {
+    /// The `values` as floats, in `buffer` unless they are that already.
+    fn floats<'a>(values: &'a [Self], buffer: &'a mut Vec<f32>) -> &'a [f32] {
+        buffer.resize(values.len(), 0.0);
+        let pairs = buffer.iter_mut().zip(values);
+        wide::run(
+            values.len(),
+            #[inline(always)]
+            || pairs.for_each(|(float, &value)| *float = value.into() as f32),
+        );
+        buffer
+    }
+}
+
+impl Number for u8 {}
+impl Number for f64 {}
+impl Number for f32 {
+    fn floats<'a>(values: &'a [f32], _: &'a mut Vec<f32>) -> &'a [f32] {
+        values
+    }
+}
+
+/// The threads and their memory. There are none until a batch needs them.
+#[derive(Default)]
+pub(super) struct Staff {
+    pool: Option<ThreadPool>,
+    workers: Vec<Worker>,
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+pub(super) struct Worker {
+    pub actor: Actor,
+    floats: Vec<f32>,
+    pub samples: Vec<f32>,
+    failure: Option<Error>,
+}
+
+impl Staff {
+    /// Drops the memory that was laid out for another network.
+    pub fn forget(&mut self) {
+        self.workers.clear();
+    }
+
+    /// Lets `finish` turn each tile's masked outputs into its part of `results`, given the number of its first row.
+    pub fn each_tile<T: Number>(
+        &mut self,
+        policy: &Policy,
+        observations: &[T],
+        masks: Option<&[bool]>,
+        results: &mut [f32],
+        finish: impl Fn(&mut Worker, usize, &mut [f32]) + Sync,
+    ) -> Result<()> {
+        let (raw_width, family) = (policy.encoder.raw_width(), &*policy.family);
+        let rows = observations.len() / raw_width;
+        let Some(width) = results.len().checked_div(rows) else { return Ok(()) };
+        let share = (rows > TILE_ROWS)
+            .then(|| policy.rows_for(SHARED_WORK))
+            .flatten()
+            .filter(|share| rows >= 2 * share);
+        let mut team = match share {
+            Some(_) => self.pool.get_or_insert_with(|| ThreadPool::new(cores())).team(),
+            None => Team::default(),
+        };
+        self.workers.resize_with(team.size().max(self.workers.len()), Worker::default);
+        let grain = share.unwrap_or(rows).next_multiple_of(TILE_ROWS) * width;
+        team.split_with(&mut self.workers, results, grain, |worker, start, results| {
+            let mut tiles = (start / width..).step_by(TILE_ROWS).zip(results.chunks_mut(TILE_ROWS * width));
+            let outcome = tiles.try_for_each(|(first, results)| {
+                let tile = &observations[first * raw_width..][..results.len() / width * raw_width];
+                let tile = T::floats(tile, &mut worker.floats);
+                policy.check_observations(tile, first)?;
+                worker.actor.compute(&mut Team::default(), policy, tile)?;
+                if let Some(masks) = masks {
+                    let outputs = worker.actor.outputs.chunks_mut(family.width);
+                    for (mask, outputs) in masks[first * family.logits..].chunks(family.logits).zip(outputs) {
+                        family.apply_mask(mask, outputs).map_err(Error::Invalid)?;
+                    }
+                }
+                finish(worker, first, results);
+                Ok(())
+            });
+            worker.failure = outcome.err();
+        });
+        self.workers
+            .iter_mut()
+            .filter_map(|worker| worker.failure.take())
+            .reduce(|first, _| first)
+            .map_or(Ok(()), Err)
+    }
+}
+
+impl Policy {
+    /// The number of observations in so many `values`, which the `masks` have to match.
+    pub(crate) fn count_rows(&self, values: usize, masks: Option<&[bool]>) -> Result<usize> {
+        let (logits, width) = (self.family.logits, self.encoder.raw_width());
+        if !values.is_multiple_of(width) {
+            refuse!("an observation has {width} values, and {values} is no multiple of that");
+        }
+        let rows = values / width;
+        if let Some(masks) = masks.filter(|masks| masks.len() != rows * logits || logits == 0) {
+            refuse!("the action masks have {} entries for {rows} × {logits} discrete actions", masks.len());
+        }
+        Ok(rows)
+    }
+
+    /// Refuses values that no model could take, in a caller's observations from number `first` on.
+    pub(crate) fn check_observations(&self, observations: &[f32], first: usize) -> Result<()> {
+        match self.encoder.find_fault(observations) {
+            Some((row, fault)) => refuse!("in observation {}, {fault}", first + row),
+            None => Ok(()),
+        }
+    }
+}
