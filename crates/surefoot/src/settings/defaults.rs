@@ -6,6 +6,7 @@ use super::{Algorithm, FeatureKind, PolicyKind, Sampling, Schedule, Settings, Ta
 
 /// The steps in an iteration that the defaults aim at, however many environments there are.
 const BATCH_STEPS: usize = 2048;
+const USUAL_LAMBDA: f64 = 0.94;
 
 impl Settings {
     /// The steps of a run for which none were asked.
@@ -38,13 +39,14 @@ impl Settings {
     /// Sets what suits the parts. Whatever the user gave is applied again afterwards.
     pub(super) fn suit_parts(&mut self) {
         // Who asks for a far horizon needs targets that reach further than a young critic can see.
-        self.gae_lambda = ((1000.0 - 7500.0 * (1.0 - self.gamma)).round() / 1000.0).clamp(0.94, 0.995);
+        self.gae_lambda =
+            ((1000.0 - 7500.0 * (1.0 - self.gamma)).round() / 1000.0).clamp(USUAL_LAMBDA, 0.995);
         self.n_steps = BATCH_STEPS.div_ceil(self.n_envs).max(32);
         match self.update {
             Update::Gradient => self.suit_gradient_steps(),
             Update::Natural | Update::TrustRegion => {
                 // Without a line search, steps have to be more careful.
-                self.target_kl = Some(if self.update == Update::TrustRegion { 0.025 } else { 0.015 });
+                self.target_kl = Some(if self.update == Update::TrustRegion { 0.035 } else { 0.015 });
                 (self.kl_schedule, self.log_std_init) = (Schedule::Linear, -0.8);
                 self.fit_critic_apart(4, 128);
                 (self.lr_schedule, self.max_grad_norm) = (Schedule::Constant, None);
@@ -73,11 +75,21 @@ impl Settings {
             (self.cg_damping, self.fisher_fraction) = (1e-3, 1.0);
         }
         match self.policy {
-            PolicyKind::Mlp => {}
+            PolicyKind::Mlp => self.suit_horizon(),
             PolicyKind::Tabular | PolicyKind::Linear => self.suit_shallow_policy(),
             PolicyKind::Cnn | PolicyKind::NatureCnn | PolicyKind::TrpoCnn => self.suit_pixels(),
             // PyTorch has threads of its own.
             PolicyKind::User => (self.threads, self.workers) = (1, Some(0)),
+        }
+    }
+
+    /// Targets that reach further are noisier, and a short rollout would cut them off.
+    fn suit_horizon(&mut self) {
+        if self.update != Update::Gradient && self.sampling == Sampling::SinglePath {
+            let reach = (1.0 - USUAL_LAMBDA) / (1.0 - self.gae_lambda);
+            // Clipped steps are shorter than a trust region's, so they need more iterations.
+            self.n_steps *= (reach / if self.has_epochs() { 6.0 } else { 3.0 }).round().max(1.0) as usize;
+            self.cg_damping = ((100.0 * self.cg_damping * reach).round() / 100.0).min(2.0);
         }
     }
 
@@ -117,9 +129,10 @@ impl Settings {
             self.fit_critic_apart(2, 256);
         } else {
             // The deviation of so few advantages is mostly noise.
-            (self.gamma, self.normalize_advantage) = (0.99, false);
-            self.n_steps = 80_usize.div_ceil(self.n_envs).max(5);
-            (self.optimizer, self.critic_learning_rate) = (OptimizerKind::RmsProp, Some(2e-3));
+            (self.normalize_advantage, self.log_std_init) = (false, -0.9);
+            // Targets reach no further than a rollout, and a gait needs them to span a stride.
+            self.n_steps = 160_usize.div_ceil(self.n_envs).max(5);
+            (self.optimizer, self.critic_learning_rate) = (OptimizerKind::RmsProp, Some(3e-3));
         }
     }
 

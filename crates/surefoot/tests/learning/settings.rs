@@ -93,3 +93,14 @@ fn counts_are_read_in_every_usual_spelling() {
         assert_eq!(parse_count(text), None, "{text}");
     }
 }
+
+#[test]
+fn a_far_horizon_gets_longer_rollouts_and_more_damping() {
+    let shape = |overrides: serde_json::Value| {
+        let settings = surefoot::Settings::resolve(Algorithm::Trpo, overrides.as_object().unwrap()).unwrap();
+        (settings.n_steps, settings.cg_damping)
+    };
+    assert_eq!([shape(json!({})), shape(json!({"gamma": 0.9}))], [(256, 0.3); 2]);
+    assert_eq!(shape(json!({"gamma": 0.9999})), (1024, 2.0));
+    assert_eq!(shape(json!({"gamma": 0.9999, "n_steps": 50, "cg_damping": 0.1})), (50, 0.1));
+}
