@@ -10,13 +10,13 @@ import numpy as np
 import surefoot as sf
 
 #: None of these had any part in choosing the defaults.
-SEEDS = range(20000, 20010)
+SEEDS = range(30000, 30010)
 ROBOTS = ["Hopper", "Walker2d", "HalfCheetah", "Swimmer"]
 VARIANTS = {"TRPO, vine": ("TRPO", {"sampling": "vine"}), "KL penalty": ("PPO", {"update": "kl_penalty"})}
 #: A budget for each robot that ends within a minute on two cores.
 LONG_RUNS = {
-    "Hopper": ("PPO", 8e6),
-    "Walker2d": ("TRPO", 10e6),
+    "Hopper": ("PPO", 5e6),
+    "Walker2d": ("TRPO", 8e6),
     "HalfCheetah": ("TRPO", 4e6),
     "Swimmer": ("TRPO", 5e6),
 }

@@ -106,13 +106,13 @@ impl Learner {
         }
     }
 
-    /// Lets the normaliser catch up, if a round has passed, and returns the policy before and after.
+    /// Lets the normaliser catch up, if a round has passed and the run has not settled, and returns the policy before and after.
     ///
     /// This comes just before collection, so that an update starts and ends with one normaliser.
     pub fn refresh_normalizer(&mut self, settings: &Settings) -> Option<(Policy, Policy)> {
         let ledger = &mut self.ledger;
-        if ledger.observations.is_none() || ledger.iteration < ledger.normalized_at + settings.round_length()
-        {
+        let is_due = ledger.iteration >= ledger.normalized_at + settings.round_length();
+        if ledger.observations.is_none() || !is_due || settings.has_settled(ledger.steps) {
             return None;
         }
         ledger.normalized_at = ledger.iteration;

@@ -71,6 +71,12 @@ impl Settings {
         self.schedule_steps.map_or(0.0, |total| steps as f64 / total as f64)
     }
 
+    /// Whether the policy's steps have shrunk too far to make up for a normaliser that goes on moving.
+    pub(crate) fn has_settled(&self, steps: u64) -> bool {
+        let schedule = if self.is_first_order() { self.lr_schedule } else { self.kl_schedule };
+        schedule.factor(self.progress(steps)) < 0.5
+    }
+
     /// The share of the learning rates that is left after `steps`.
     pub(crate) fn rate_factor(&self, steps: u64) -> f64 {
         self.lr_schedule.factor(self.progress(steps))

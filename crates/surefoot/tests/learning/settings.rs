@@ -104,3 +104,15 @@ fn a_far_horizon_gets_longer_rollouts_and_more_damping() {
     assert_eq!(shape(json!({"gamma": 0.9999})), (1024, 2.0));
     assert_eq!(shape(json!({"gamma": 0.9999, "n_steps": 50, "cg_damping": 0.1})), (50, 0.1));
 }
+
+#[test]
+fn the_normaliser_stops_moving_once_the_steps_have_shrunk_by_half() {
+    let moves = |algorithm, overrides| {
+        let agent = crate::trained(crate::agent(algorithm, "Pendulum-v1", overrides), 8 * 2048);
+        agent.history().iter().map(|record| record.normalizer_kl.is_some()).collect::<Vec<_>>()
+    };
+    for algorithm in [Algorithm::Trpo, Algorithm::Ppo] {
+        assert_eq!(moves(algorithm, json!({})), [false, true, true, true, true, false, false, false]);
+    }
+    assert!(moves(Algorithm::Trpo, json!({"kl_schedule": "constant"}))[7]);
+}
