@@ -79,13 +79,14 @@ def test_collect_and_update_are_one_iteration_of_learn():
 
 def test_rewritten_advantages_steer_the_policy():
     agent = sf.TRPO("CartPole-v1")
+    first = agent.collect()
     for _ in range(15):
         batch = agent.collect()
         batch.advantages[:] = batch.actions == 0
         agent.update(batch)
     assert agent.predict(batch.observations)[0].mean() < 0.2
     with pytest.raises(ValueError, match="collect a new one"):
-        agent.update(batch)
+        agent.update(first)
 
 
 @pytest.mark.parametrize("terminates", [True, False])

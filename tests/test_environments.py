@@ -37,7 +37,8 @@ def test_no_dummy_step_reaches_anything(kind, mode):
 
 @pytest.mark.parametrize("mode", list(AutoresetMode))
 def test_vector_environments_give_final_observations_whole_episodes_and_a_clean_normaliser(mode):
-    agent = sf.PPO(SyncVectorEnv(MIXED[1:2] * 2, autoreset_mode=mode), n_steps=50, gamma=0.5, gae_lambda=0).learn(3000)
+    envs = SyncVectorEnv(MIXED[1:2] * 2, autoreset_mode=mode)
+    agent = sf.PPO(envs, n_steps=50, gamma=0.5, gae_lambda=0, lr_schedule="constant").learn(3000)
     batch = agent.collect()
     np.testing.assert_allclose(batch.returns, 1 + 0.5 * agent.value(batch.observations + 1), atol=1e-5)
     agent.save("policy.safetensors")

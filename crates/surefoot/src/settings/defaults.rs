@@ -132,7 +132,8 @@ impl Settings {
             (self.normalize_advantage, self.log_std_init) = (false, -0.9);
             // Targets reach no further than a rollout, and a gait needs them to span a stride.
             self.n_steps = 160_usize.div_ceil(self.n_envs).max(5);
-            (self.optimizer, self.critic_learning_rate) = (OptimizerKind::RmsProp, Some(3e-3));
+            (self.learning_rate, self.critic_learning_rate) = (2e-3, Some(4e-3));
+            self.optimizer = OptimizerKind::RmsProp;
         }
     }
 

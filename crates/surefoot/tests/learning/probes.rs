@@ -98,8 +98,13 @@ fn every_algorithm_learns_at_any_scale_of_rewards_features_and_actions() {
     for &(name, algorithm) in Algorithm::ALL {
         for (scale, offset) in [(1e-6, 0.0), (1e6, 1e6)] {
             let env = Environment::new(move || Aim { scale, offset, target: 0.0 });
-            let steps = if algorithm == Algorithm::ActorCritic { 600_000 } else { 120_000 };
-            let agent = trained(try_agent(algorithm, &env, json!({"net_arch": [16]})).unwrap(), steps);
+            // Q is a narrow ridge here, which one small layer cannot fit.
+            let (steps, net_arch) = if algorithm == Algorithm::ActorCritic {
+                (300_000, json!([48, 48]))
+            } else {
+                (120_000, json!([16]))
+            };
+            let agent = trained(try_agent(algorithm, &env, json!({"net_arch": net_arch})).unwrap(), steps);
             let miss =
                 -evaluate(agent.policy(), &env, EvalOptions { episodes: 100, ..Default::default() }, &())
                     .unwrap()
