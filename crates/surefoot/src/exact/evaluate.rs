@@ -53,7 +53,7 @@ impl FiniteMdp {
         } else {
             let problems = [(Side::Plain, &rewards[..]), (Side::Transposed, self.start())];
             let problems = problems.map(|(side, b)| Problem { side, b, guess: None });
-            let [v, reached] = linear::solve(&mut pool.team(), &chain, problems)?.solutions;
+            let [v, reached] = linear::solve(&mut pool.team(), &chain, problems)?;
             // Iteration can leave a state that is never reached a rounding error below zero.
             visits = reached.iter().map(|x| x.max(0.0)).collect();
             v

@@ -3,7 +3,7 @@
 use surefoot_nn::Team;
 
 use super::FiniteMdp;
-use super::linear::{self, Problem, Side, Solved};
+use super::linear::{self, Problem, Side};
 use super::table::{dot, expect, greedy, max, max_abs};
 use crate::Result;
 use crate::Watch;
@@ -12,6 +12,8 @@ use crate::Watch;
 const SWEEPS: usize = 16;
 /// Where the chain mixes fast, a few backups carry the news everywhere.
 const BACKUPS: usize = 6;
+/// What they leave of the differences between the states' gains, if it does.
+const MIXED: f64 = 0.1;
 /// A relative gain that is no more than rounding error.
 const NEGLIGIBLE: f64 = 1e-15;
 
@@ -69,8 +71,7 @@ impl FiniteMdp {
             watch.check()?;
             let rewards = expect(&policy, &self.dynamics.rewards, self.n_actions());
             let problem = Problem { side: Side::Plain, b: &rewards, guess: guess.as_deref() };
-            let Solved { solutions: [v], was_quick } =
-                linear::solve(team, &self.discounted_chain(&policy), [problem])?;
+            let [v] = linear::solve(team, &self.discounted_chain(&policy), [problem])?;
             let mut best = self.best_values(team, &v);
             let gain = max(best.iter().zip(&v).map(|(best, v)| best - v));
             // Rounding could make tied actions take turns for ever, but it cannot make the total rise for ever.
@@ -79,13 +80,16 @@ impl FiniteMdp {
                 return Ok(self.act_greedily(team, &v));
             }
             previous_total = total;
-            if was_quick {
-                (0..BACKUPS).for_each(|_| best = self.best_values(team, &best));
-            } else {
+            let (first_spread, mut before) = (spread(&v, &best), v);
+            for _ in 0..BACKUPS {
+                before = best;
+                best = self.best_values(team, &before);
+            }
+            if spread(&before, &best) > MIXED * first_spread {
                 self.sweep(&mut best);
             }
             policy = self.act_greedily(team, &best).policy;
-            guess = Some(best).filter(|_| was_quick);
+            guess = Some(best);
         }
     }
 
@@ -98,4 +102,10 @@ impl FiniteMdp {
             }
         }
     }
+}
+
+/// How much more some values rose than others.
+fn spread(before: &[f64], after: &[f64]) -> f64 {
+    let gains = || after.iter().zip(before).map(|(after, before)| after - before);
+    max(gains()) + max(gains().map(|gain| -gain))
 }

@@ -2,16 +2,29 @@
 
 #[inline]
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    // Separate running sums let the compiler use vector instructions.
-    let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
-    let mut sums = [0.0; 4];
+    dot_by::<4>(a, b)
+}
+
+/// The same for vectors with an entry for each state.
+#[inline(always)]
+pub fn long_dot(a: &[f64], b: &[f64]) -> f64 {
+    dot_by::<32>(a, b)
+}
+
+/// Separate running sums let the compiler use vector instructions.
+#[inline(always)]
+fn dot_by<const SUMS: usize>(a: &[f64], b: &[f64]) -> f64 {
+    let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<SUMS>(), b.as_chunks::<SUMS>());
+    let mut sums = [0.0; SUMS];
     for (a, b) in a_chunks.iter().zip(b_chunks) {
-        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
+        for lane in 0..SUMS {
+            sums[lane] += a[lane] * b[lane];
+        }
     }
     a_rest.iter().zip(b_rest).map(|(a, b)| a * b).chain(sums).sum()
 }
 
-#[inline]
+#[inline(always)]
 pub fn add_scaled(sum: &mut [f64], factor: f64, term: &[f64]) {
     sum.iter_mut().zip(term).for_each(|(sum, term)| *sum += factor * term);
 }

@@ -1,9 +1,10 @@
 //! BiCGSTAB (van der Vorst 1992), restarted from the true residual until only rounding error is left.
 
-use surefoot_nn::Team;
+use surefoot_nn::{Team, wide};
 
+use super::incomplete::Incomplete;
 use super::{Matrix, Problem, Side};
-use crate::exact::table::{add_scaled, dot, max_abs, to_unit};
+use crate::exact::table::{add_scaled, long_dot, max_abs, to_unit};
 
 /// How long to go on.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,17 +20,29 @@ const FAST_RATE: f64 = 0.65;
 const SLACK: f64 = 30.0;
 const MAX_ITERATIONS: usize = 2000;
 const MAX_SWEEPS: usize = 100_000;
+/// A relative residual that is no more than the error in computing it.
+const EXACT: f64 = 8.0 * f64::EPSILON;
 /// A relative residual that has stopped falling below this is rounding error, from the sum of a long row.
 const ROUNDING: f64 = 1e-13;
+
+/// Multiples of 2³² over the golden ratio are spread evenly.
+const GOLDEN: u32 = 0x9E37_79B9;
 
 struct System<'a> {
     team: Team<'a>,
     matrix: &'a Matrix,
+    factors: Option<&'a Incomplete>,
     side: Side,
 }
 
-pub fn solve(team: &mut Team, matrix: &Matrix, problem: Problem, patience: Patience) -> Option<Vec<f64>> {
-    let mut system = System { team: team.at_most(usize::MAX), matrix, side: problem.side };
+pub fn solve(
+    team: &mut Team,
+    matrix: &Matrix,
+    factors: Option<&Incomplete>,
+    problem: Problem,
+    patience: Patience,
+) -> Option<Vec<f64>> {
+    let mut system = System { team: team.at_most(usize::MAX), matrix, factors, side: problem.side };
     let Some((b, scale)) = to_unit(problem.b) else { return Some(problem.b.to_vec()) };
     let guess = problem.guess.map(|guess| guess.iter().map(|x| x / scale).collect::<Vec<_>>());
     let start =
@@ -37,17 +50,21 @@ pub fn solve(team: &mut Team, matrix: &Matrix, problem: Problem, patience: Patie
     let (mut residual, mut x) = start.unwrap_or_else(|| (b.clone(), vec![0.0; b.len()]));
     loop {
         let (error, size) = (system.norm(&residual), system.norm(&x));
-        if error <= 2.0 * f64::EPSILON * size {
+        if error <= EXACT * size {
             break;
         }
-        let reduction = (0.25 * f64::EPSILON * size / error).max(1e-13);
+        let reduction = (0.25 * f64::EPSILON * size / error).max(1e-15);
         let refine = |system: &mut System, mut correction: Vec<f64>| {
             correction.iter_mut().zip(&x).for_each(|(correction, x)| *correction += x);
             let residual = system.residual(&correction, &b);
             let finite = residual.iter().all(|entry| entry.is_finite());
             (finite && system.norm(&residual) < 0.5 * error).then_some((correction, residual))
         };
-        let (correction, too_slow) = system.bicgstab(&residual, reduction, patience);
+        let (correction, too_slow) = wide::run(
+            b.len(),
+            #[inline(always)]
+            || system.bicgstab(&residual, reduction, patience),
+        );
         if too_slow && error > 1e-9 * size {
             return None;
         }
@@ -70,16 +87,21 @@ impl System<'_> {
         if self.side == Side::Plain { max_abs(x) } else { x.iter().map(|x| x.abs()).sum() }
     }
 
-    /// Writes (I − M)x.
-    fn apply(&mut self, x: &[f64], image: &mut [f64]) {
+    /// Writes (I − M)x, preconditioned if there are factors.
+    #[inline(always)]
+    fn apply(&mut self, x: &[f64], image: &mut [f64], spare: &mut [f64]) {
+        if let Some(factors) = self.factors {
+            return factors.multiply(self.side, x, image, spare);
+        }
         self.matrix.multiply(&mut self.team, self.side, x, image);
         image.iter_mut().zip(x).for_each(|(image, x)| *image = x - *image);
     }
 
     fn residual(&mut self, x: &[f64], b: &[f64]) -> Vec<f64> {
-        let mut image = vec![0.0; x.len()];
-        self.apply(x, &mut image);
-        image.iter().zip(b).map(|(image, b)| b - image).collect()
+        let mut residual = vec![0.0; x.len()];
+        self.matrix.multiply(&mut self.team, self.side, x, &mut residual);
+        residual.iter_mut().zip(x).zip(b).for_each(|((image, x), b)| *image = b - (x - *image));
+        residual
     }
 
     /// Sums Mᵏb until the residual is a hundredth of b. It is slow, but unlike BiCGSTAB it cannot break down.
@@ -98,43 +120,48 @@ impl System<'_> {
     }
 
     /// Tries to shrink the residual by `reduction`. Also says whether it gave up for being slow.
+    #[inline(always)]
     fn bicgstab(&mut self, b: &[f64], reduction: f64, patience: Patience) -> (Vec<f64>, bool) {
-        let [mut x, mut p, mut v, mut t] = std::array::from_fn(|_| vec![0.0; b.len()]);
+        let Self { factors, side, .. } = *self;
+        let [mut x, mut p, mut v, mut t, mut spare] = std::array::from_fn(|_| vec![0.0; b.len()]);
         let mut r = b.to_vec();
+        factors.inspect(|factors| factors.enter(side, &mut r));
         // The usual choice, b, breaks down at once when b is a single start state.
-        let shadow: Vec<_> = (1..=b.len()).map(|index| (index as f64 * 0.618_033_988_75).fract()).collect();
+        let shadow: Vec<_> =
+            (1..=b.len() as u32).map(|index| f64::from(index.wrapping_mul(GOLDEN))).collect();
         let (mut rho, mut alpha, mut omega) = (1.0, 1.0, 1.0);
-        let first = dot(b, b).sqrt();
-        let (mut least, mut allowed) = (first, SLACK * first);
+        let first = long_dot(&r, &r).sqrt();
+        let (mut least, mut allowed, mut is_too_slow) = (first, SLACK * first, false);
+
         for _ in 0..MAX_ITERATIONS {
-            let previous_rho = std::mem::replace(&mut rho, dot(&shadow, &r));
+            let previous_rho = std::mem::replace(&mut rho, long_dot(&shadow, &r));
             let beta = rho / previous_rho * alpha / omega;
             for ((p, r), v) in p.iter_mut().zip(&r).zip(&v) {
                 *p = r + beta * (*p - omega * v);
             }
-            self.apply(&p, &mut v);
-            alpha = rho / dot(&shadow, &v);
+            self.apply(&p, &mut v, &mut spare);
+            alpha = rho / long_dot(&shadow, &v);
             if !alpha.is_finite() {
                 break;
             }
             add_scaled(&mut x, alpha, &p);
             add_scaled(&mut r, -alpha, &v);
-            self.apply(&r, &mut t);
-            omega = dot(&t, &r) / dot(&t, &t);
+            self.apply(&r, &mut t, &mut spare);
+            omega = long_dot(&t, &r) / long_dot(&t, &t);
             if !omega.is_normal() {
                 break;
             }
-            add_scaled(&mut x, omega, &r);
-            add_scaled(&mut r, -omega, &t);
-            least = least.min(dot(&r, &r).sqrt());
+            for ((x, r), t) in x.iter_mut().zip(&mut r).zip(&t) {
+                (*x, *r) = (*x + omega * *r, *r - omega * t);
+            }
+            least = least.min(long_dot(&r, &r).sqrt());
             allowed *= FAST_RATE;
-            if least <= reduction * first {
+            is_too_slow = patience == Patience::WhileFast && least > allowed.max(reduction * first);
+            if least <= reduction * first || is_too_slow {
                 break;
             }
-            if patience == Patience::WhileFast && least > allowed {
-                return (x, true);
-            }
         }
-        (x, false)
+        factors.inspect(|factors| factors.leave(side, &mut x));
+        (x, is_too_slow)
     }
 }

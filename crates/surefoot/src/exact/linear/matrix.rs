@@ -39,6 +39,22 @@ impl Matrix {
         matrix
     }
 
+    /// A matrix with no rows yet, for some of the entries of `other`.
+    pub fn with_room_of(other: &Self) -> Self {
+        let (mut offsets, entries) = (Vec::with_capacity(other.offsets.len()), other.values.len());
+        offsets.push(0);
+        Self { offsets, columns: Vec::with_capacity(entries), values: Vec::with_capacity(entries) }
+    }
+
+    #[inline]
+    pub fn push_row(&mut self, entries: impl Iterator<Item = (usize, f64)>) {
+        for (column, value) in entries {
+            self.columns.push(column as u32);
+            self.values.push(value);
+        }
+        self.offsets.push(self.values.len() as u32);
+    }
+
     pub fn size(&self) -> usize {
         self.offsets.len() - 1
     }
@@ -65,6 +81,21 @@ impl Matrix {
             }
         }
         Self { offsets, columns, values }
+    }
+
+    /// Solves (I − M)y = x or its transpose in place, where M is strictly triangular and `rows` are in its order.
+    #[inline(always)]
+    pub fn substitute(&self, side: Side, rows: impl Iterator<Item = usize>, x: &mut [f64]) {
+        if side == Side::Plain {
+            for row in rows {
+                x[row] = self.row(row).fold(x[row], |sum, (column, value)| sum + value * x[column]);
+            }
+        } else {
+            for row in rows {
+                let solved = x[row];
+                self.row(row).for_each(|(column, value)| x[column] += value * solved);
+            }
+        }
     }
 
     /// Writes Mx or Mᵀx.

@@ -1,13 +1,15 @@
 //! Solves (I − M)x = b and its transpose, where M = γP is non-negative and its rows sum to less than 1.
 //!
-//! The two methods suit opposite chains. One that mixes fast, such as a random MDP, converges in a few dozen
-//! iterations but fills in when factorised. One that mixes slowly, such as a grid, is the reverse.
+//! Iteration costs time in proportion to the entries. It converges in a few dozen steps where a chain mixes fast,
+//! such as a random MDP, and with a preconditioner on most grids. What is left is factorised.
 
 mod dense;
+mod incomplete;
 mod iterative;
 mod lu;
 mod matrix;
 
+use incomplete::Incomplete;
 use iterative::Patience;
 use lu::Lu;
 pub use matrix::{Matrix, Side};
@@ -28,28 +30,29 @@ pub struct Problem<'a> {
     pub guess: Option<&'a [f64]>,
 }
 
-pub struct Solved<const N: usize> {
-    pub solutions: [Vec<f64>; N],
-    /// Whether iteration was quick, which means that the chain mixes fast.
-    pub was_quick: bool,
-}
-
 /// Solves the `problems` side by side, with the method that suits `matrix`.
-pub fn solve<const N: usize>(team: &mut Team, matrix: &Matrix, problems: [Problem; N]) -> Result<Solved<N>> {
+pub fn solve<const N: usize>(
+    team: &mut Team,
+    matrix: &Matrix,
+    problems: [Problem; N],
+) -> Result<[Vec<f64>; N]> {
     let iterate = |team: &mut Team, patience| {
-        each(team, problems, |team, problem| iterative::solve(team, matrix, problem, patience))
+        let factors = Incomplete::new(matrix);
+        each(team, problems, |team, problem| {
+            iterative::solve(team, matrix, factors.as_ref(), problem, patience)
+        })
     };
     if matrix.size() > ALWAYS_DIRECT
         && let Some(solutions) = iterate(team, Patience::WhileFast)
     {
-        return Ok(Solved { solutions, was_quick: true });
+        return Ok(solutions);
     }
     let solutions = match Lu::new(matrix) {
         Some(lu) => each(team, problems, |_, problem| Some(lu.solve(problem.side, problem.b))),
         None => iterate(team, Patience::ToTheEnd),
     };
     match solutions {
-        Some(solutions) => Ok(Solved { solutions, was_quick: false }),
+        Some(solutions) => Ok(solutions),
         None => refuse!("the MDP is too large to factorise and mixes too slowly: lower gamma"),
     }
 }
@@ -74,6 +77,22 @@ mod tests {
     use crate::exact::FiniteMdp;
     use crate::exact::table::{max, max_abs};
 
+    #[test]
+    fn a_grid_that_mixes_slowly_needs_no_factorisation() {
+        let options = serde_json::json!({"size": 80, "gamma": 0.999, "horizon": null});
+        let mdp = FiniteMdp::builtin("mdp/GridWorld", options.as_object().unwrap()).unwrap();
+        let matrix = mdp.discounted_chain(&mdp.uniform_policy());
+        let factors = Incomplete::new(&matrix);
+        for side in [Side::Plain, Side::Transposed] {
+            let problem = Problem { side, b: mdp.start(), guess: None };
+            let converges = |factors| {
+                iterative::solve(&mut Team::default(), &matrix, factors, problem, Patience::WhileFast)
+                    .is_some()
+            };
+            assert!(converges(factors.as_ref()) && !converges(None));
+        }
+    }
+
     /// Only matrices too large for a test reach patient iteration by themselves.
     #[test]
     fn patient_iteration_agrees_with_the_factors() {
@@ -92,6 +111,7 @@ mod tests {
                 let iterated = iterative::solve(
                     &mut Team::default(),
                     &matrix,
+                    Incomplete::new(&matrix).as_ref(),
                     Problem { side, b: &b, guess: None },
                     Patience::ToTheEnd,
                 )
