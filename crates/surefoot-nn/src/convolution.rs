@@ -12,7 +12,7 @@ use crate::buffer::{Buffer, padded};
 use crate::kernel::narrow::add_rows;
 use crate::kernel::places::Listed;
 use crate::kernel::product::{Finish, Product, Start};
-use crate::model::TensorLayout;
+use crate::layout::TensorLayout;
 
 /// A square convolution without padding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use crate::buffer::{Buffer, LANES, padded, stride};
+use crate::buffer::{Buffer, padded, stride};
 use crate::kernel::narrow::{add_dots, add_rows};
 use crate::kernel::places::Strided;
 use crate::kernel::product::{Finish, Product, Start};
 use crate::kernel::transpose::transpose;
-use crate::model::TensorLayout;
+use crate::layout::TensorLayout;
 use surefoot_simd::SimdLevel;
 
 /// Up to this many outputs, dot products beat a product that leaves most lanes empty.
@@ -71,17 +71,9 @@ impl Dense {
             transposed.grow(self.weights.len()).copy_from_slice(&flat[self.weights.clone()]);
             return;
         }
-        // Whole blocks of inputs go through the kernel, and the rest one by one.
-        let whole = self.inputs / LANES * LANES;
-        let (from_stride, to_stride) = (stride(self.outputs), stride(self.inputs));
-        let from = &flat[self.weights.clone()];
+        let (from, to_stride) = (&flat[self.weights.clone()], stride(self.inputs));
         let to = transposed.grow(padded(self.outputs) * to_stride);
-        transpose(self.level, (whole, padded(self.outputs)), from, from_stride, to, to_stride);
-        for input in whole..self.inputs {
-            for output in 0..self.outputs {
-                to[output * to_stride + input] = from[input * from_stride + output];
-            }
-        }
+        transpose(self.level, (self.inputs, padded(self.outputs)), from, stride(self.outputs), to, to_stride);
     }
 
     /// z = finish(x·W + b), with W and b taken from `flat`.

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::buffer::Buffer;
 use crate::kernel::pixels::PixelScale;
-use crate::model::{Grain, Model, Tape, TensorLayout, Workspace};
+use crate::layout::TensorLayout;
+use crate::model::{Grain, Model, Tape, Workspace};
 
 /// Something that lives in an [`Engine`].
 pub type Handle = Arc<dyn Any + Send + Sync>;

@@ -2,7 +2,8 @@
 
 use crate::buffer::Buffer;
 use crate::kernel::vector;
-use crate::model::{Model, Tape, TensorLayout, Workspace};
+use crate::layout::TensorLayout;
+use crate::model::{Model, Tape, Workspace};
 
 /// A row of inputs holds one feature vector φ per candidate, and each candidate's output is θ·φ.
 #[derive(Clone)]

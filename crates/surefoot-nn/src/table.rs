@@ -1,7 +1,8 @@
 //! A linear model of sparse binary features: a lookup table, or a sum of several lookups.
 
 use crate::buffer::Buffer;
-use crate::model::{Model, Tape, TensorLayout, Workspace};
+use crate::layout::TensorLayout;
+use crate::model::{Model, Tape, Workspace};
 
 /// Each input is the index of a row of the table. The outputs are the sum of those rows, then the constants.
 #[derive(Clone)]

@@ -7,7 +7,7 @@ use crate::buffer::{Buffer, padded};
 use crate::convolution::{Convolution, Filter, Picture};
 use crate::kernel::pixels::{self, PixelScale};
 use crate::kernel::product::Finish;
-use crate::model::TensorLayout;
+use crate::layout::TensorLayout;
 
 /// An image among a network's inputs, and the convolutions that read it.
 #[derive(Clone, Debug, PartialEq)]

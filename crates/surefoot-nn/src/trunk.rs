@@ -8,7 +8,8 @@ use surefoot_simd::SimdLevel;
 use crate::activation::Activation;
 use crate::buffer::{Buffer, stride};
 use crate::kernel::pixels::PixelScale;
-use crate::model::{Tape, TensorLayout};
+use crate::layout::TensorLayout;
+use crate::model::Tape;
 use crate::tower::{Setting, Tower, TowerShape};
 
 #[derive(Clone)]

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Deref;
 
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
@@ -30,7 +31,23 @@ struct Envelope<Header> {
 }
 
 /// A type, a shape and the bytes.
-type Tensor<'a> = (Dtype, Vec<usize>, Cow<'a, [u8]>);
+type Tensor<'a> = (Dtype, Vec<usize>, Data<'a>);
+
+enum Data<'a> {
+    Bytes(Cow<'a, [u8]>),
+    Floats(Vec<f32>),
+}
+
+impl Deref for Data<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Floats(floats) => bytemuck::cast_slice(floats),
+        }
+    }
+}
 
 /// Named tensors, on their way to or from a file.
 #[derive(Default)]
@@ -40,23 +57,18 @@ pub(crate) struct Archive<'a> {
 
 impl<'a> Archive<'a> {
     pub fn put_floats(&mut self, name: &str, shape: &[usize], values: &[f32]) {
-        self.tensors
-            .insert(name.into(), (Dtype::F32, shape.into(), Cow::Owned(bytemuck::cast_slice(values).into())));
+        self.tensors.insert(name.into(), (Dtype::F32, shape.into(), Data::Floats(values.into())));
     }
 
     pub fn put_bytes(&mut self, name: &str, bytes: Vec<u8>) {
-        self.tensors.insert(name.into(), (Dtype::U8, vec![bytes.len()], bytes.into()));
+        self.tensors.insert(name.into(), (Dtype::U8, vec![bytes.len()], Data::Bytes(bytes.into())));
     }
 
     /// Stores `flat`, which has the layout of `model`'s parameters, as that model's tensors.
     pub fn put_like(&mut self, prefix: &str, model: &dyn Model, flat: &[f32]) {
         for tensor in model.tensors() {
-            let mut values = vec![[0; 4]; tensor.size()];
-            tensor.each_element(|index, position| values[index] = flat[position].to_le_bytes());
-            self.tensors.insert(
-                format!("{prefix}{}", tensor.name),
-                (Dtype::F32, tensor.shape, values.into_flattened().into()),
-            );
+            let values = Data::Floats(tensor.read(flat));
+            self.tensors.insert(format!("{prefix}{}", tensor.name), (Dtype::F32, tensor.shape, values));
         }
     }
 
@@ -142,9 +154,9 @@ impl<'a> Archive<'a> {
             ));
         }
         let tensors = SafeTensors::deserialize(bytes).map_err(|error| damaged(&error))?;
-        let views = tensors
-            .iter()
-            .map(|(name, view)| (name.into(), (view.dtype(), view.shape().into(), view.data().into())));
+        let views = tensors.iter().map(|(name, view)| {
+            (name.into(), (view.dtype(), view.shape().into(), Data::Bytes(view.data().into())))
+        });
         let mut archive = Self { tensors: views.collect() };
         let stored = archive.tensors.remove(CHECKSUM).map(|(_, _, bytes)| bytes);
         // A fuzzer cannot guess checksums, and would never reach what lies behind them.

@@ -112,7 +112,12 @@ impl<P: Places> Product<'_, P> {
             let left = (self.columns - column) / lanes;
             // SAFETY: each panel lies within the columns that are left.
             let vectors = unsafe {
-                if left >= 4 && (has_32_registers || self.rows <= 2) {
+                // A single row reads each weight once, and long runs of them stream from the caches fastest.
+                if self.rows == 1 && left >= 16 && has_32_registers {
+                    self.tile::<S, 1, 16>(simd, c, 0, column) * 16
+                } else if self.rows == 1 && left >= 8 {
+                    self.tile::<S, 1, 8>(simd, c, 0, column) * 8
+                } else if left >= 4 && (has_32_registers || self.rows <= 2) {
                     self.panel::<S, 4>(simd, c, column)
                 } else if left >= 2 || lanes < LANES {
                     self.panel::<S, 2>(simd, c, column)

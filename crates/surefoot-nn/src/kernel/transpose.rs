@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use crate::buffer::LANES;
 use surefoot_simd::{SimdLevel, with_simd};
 
-/// Writes the transpose of `from` into `to`. Both dimensions of `shape` are multiples of [`LANES`].
+/// Writes the transpose of `from` into `to`.
 pub(crate) fn transpose(
     level: SimdLevel,
     shape: (usize, usize),
@@ -14,7 +14,13 @@ pub(crate) fn transpose(
     to: &mut [f32],
     to_stride: usize,
 ) {
-    with_simd!(level, simd => by_blocks(simd, shape, from, from_stride, to, to_stride));
+    let whole = (shape.0 / LANES * LANES, shape.1 / LANES * LANES);
+    with_simd!(level, simd => by_blocks(simd, whole, from, from_stride, to, to_stride));
+    for (rows, columns) in [(whole.0..shape.0, 0..shape.1), (0..whole.0, whole.1..shape.1)] {
+        for column in columns {
+            rows.clone().for_each(|row| to[column * to_stride + row] = from[row * from_stride + column]);
+        }
+    }
 }
 
 #[inline(always)]
