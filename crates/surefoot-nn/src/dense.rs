@@ -8,6 +8,7 @@ use crate::kernel::places::Strided;
 use crate::kernel::product::{Finish, Product, Start};
 use crate::kernel::transpose::transpose;
 use crate::layout::TensorLayout;
+use crate::model::CACHED_PARAMETERS;
 use surefoot_simd::SimdLevel;
 
 /// Up to this many outputs, dot products beat a product that leaves most lanes empty.
@@ -134,6 +135,12 @@ impl Dense {
         let (input_side, output_side) = ((x, self.inputs), (dz, self.outputs));
         let ((a, height), (b, width)) =
             if self.narrow { (output_side, input_side) } else { (input_side, output_side) };
+        // A gradient that is not in cache arrives while the sums are made, if it is added last.
+        let (start, finish) = if gradient.len() > CACHED_PARAMETERS {
+            (Start::Zero, Finish::Add)
+        } else {
+            (Start::Keep, Finish::Store)
+        };
         // In bands, so that a band of A stays in cache while the panels of B go by.
         for top in (0..height).step_by(BAND_ROWS) {
             Product {
@@ -144,8 +151,8 @@ impl Dense {
                 b,
                 b_stride: stride(width),
                 places: Strided { a: (1, stride(height)), c: stride(width) },
-                start: Start::Keep,
-                finish: Finish::Store,
+                start,
+                finish,
             }
             .write(self.level, &mut gradient[self.weights.clone()][top * stride(width)..]);
         }

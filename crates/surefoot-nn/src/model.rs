@@ -8,6 +8,9 @@ use crate::kernel::vector::copy;
 use crate::layout::TensorLayout;
 use crate::offload::{Failure, Handle};
 
+/// The most parameters that stay in a core's own cache, with their transposes and their gradient.
+pub(crate) const CACHED_PARAMETERS: usize = 100_000;
+
 /// What a forward pass over a tile of rows leaves behind for the other two passes.
 #[derive(Clone, Default)]
 pub struct Tape {
@@ -61,10 +64,11 @@ pub struct Grain {
 }
 
 impl Grain {
-    /// For rows so cheap that a tile's activations should stay in the nearest caches.
+    /// For rows so cheap that a tile's activations should stay in the nearest caches, unless the weights cannot.
     pub(crate) fn of_light_rows(parameters: usize) -> Self {
         let shard_rows = if parameters <= 8192 { 256 } else { 128 };
-        Self { tile_rows: 64, shard_rows, pair_rows: 2 * shard_rows, row_work: parameters }
+        let tile_rows = if parameters <= CACHED_PARAMETERS { 64 } else { 128 };
+        Self { tile_rows, shard_rows, pair_rows: 2 * shard_rows, row_work: parameters }
     }
 }
 

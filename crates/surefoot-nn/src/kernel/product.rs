@@ -190,6 +190,11 @@ impl<P: Places> Product<'_, P> {
                 }
                 Start::Keep => each!(|i, j, at| sums[i][j] = load(simd, c.add(at))),
             }
+            #[cfg(target_arch = "x86_64")]
+            if let Finish::Add = self.finish {
+                use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+                each!(|i, j, at| _mm_prefetch::<_MM_HINT_T0>(c.add(at).cast()));
+            }
             let mut a = [self.a.as_ptr(); HEIGHT];
             for i in 0..HEIGHT {
                 a[i] = a[i].add(places.a_row(row + i));
