@@ -119,6 +119,8 @@ impl<P: Places> Product<'_, P> {
                     self.tile::<S, 1, 8>(simd, c, 0, column) * 8
                 } else if left >= 4 && (has_32_registers || self.rows <= 2) {
                     self.panel::<S, 4>(simd, c, column)
+                } else if left == 3 && lanes == LANES {
+                    self.panel::<S, 3>(simd, c, column)
                 } else if left >= 2 || lanes < LANES {
                     self.panel::<S, 2>(simd, c, column)
                 } else {

@@ -43,9 +43,14 @@ impl Bounds {
     /// Writes the actions that environments get for rows of `samples`.
     #[inline]
     pub fn ready(&self, samples: &[f32], actions: &mut [f32]) {
-        for ((action, sample), bound) in actions.iter_mut().zip(samples).zip(self.0.iter().cycle()) {
-            let value = bound.centre + bound.radius * sample;
-            *action = value.max(bound.low).min(bound.high);
+        let width = self.0.len();
+        for (actions, samples) in actions.chunks_exact_mut(width).zip(samples.chunks_exact(width)) {
+            for ((action, sample), bound) in actions.iter_mut().zip(samples).zip(&self.0) {
+                // Unlike `max` and `min`, each of these is one instruction.
+                let value = bound.centre + bound.radius * sample;
+                let value = if value > bound.low { value } else { bound.low };
+                *action = if value < bound.high { value } else { bound.high };
+            }
         }
         if self.0.iter().any(|bound| bound.whole) {
             let whole = actions.iter_mut().zip(self.0.iter().cycle()).filter(|(_, bound)| bound.whole);

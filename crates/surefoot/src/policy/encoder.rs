@@ -209,7 +209,7 @@ impl Encoder {
             }),
             (Coding::Dense, None) => inputs.copy_from_slice(observations),
             (Coding::Dense, Some(Normalizer { mean, scale, .. })) => wide::run(
-                self.width,
+                observations.len(),
                 #[inline(always)]
                 || {
                     for (raw, row) in rows {

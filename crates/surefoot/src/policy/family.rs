@@ -47,8 +47,11 @@ impl Layout<'_> {
     }
 
     /// Writes the most likely action for a row of outputs.
-    #[inline]
+    #[inline(always)]
     pub fn mode(self, outputs: &[f32], action: &mut [f32]) {
+        if self.choices.is_empty() {
+            return surefoot_nn::vector::copy(action, &outputs[..action.len()]);
+        }
         for (slot, range) in self.choices {
             action[*slot] = wide::argmax(&outputs[range.clone()]) as f32;
         }
