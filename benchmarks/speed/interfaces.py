@@ -9,7 +9,14 @@ from timing import by_command, call, duration, figure, flags, in_rust, ratio, ro
 
 ENV = "CartPole-v1"
 #: The network, the environments and the steps of a run.
-SIZES = {"small": ((64, 64), 16, 2**19), "large": ((256, 256), 256, 2**16)}
+SIZES = {
+    "32, 1": ((32,), 1, 2**19),
+    "64x64, 16": ((64, 64), 16, 2**19),
+    "100x50x25, 4,096": ((100, 50, 25), 4096, 2**18),
+    "256x256, 256": ((256, 256), 256, 2**16),
+    "512x512x512, 16": ((512, 512, 512), 16, 2**14),
+}
+MAX_BATCH = 2**15
 FISHER = {"n_steps": 128, "n_critic_updates": 4, "batch_size": 512, "cg_max_steps": 10}
 METHODS = {
     "REINFORCE": ("REINFORCE", {"baseline": "none"}),
@@ -46,6 +53,8 @@ def peer_rates(options, method, steps, settings):
 def train(options, method, size, out):
     (algorithm, settings), (net_arch, n_envs, steps) = METHODS[method], SIZES[size]
     settings = settings | {"net_arch": net_arch, "n_envs": n_envs}
+    if "n_steps" in settings:
+        settings["n_steps"] = min(settings["n_steps"], MAX_BATCH // n_envs)
     own = settings | ({"fisher_fraction": 1.0} if "cg_max_steps" in settings else {})
     name, agents = algorithm.lower().replace("actorc", "actor-c"), []
     times = [
@@ -82,7 +91,7 @@ def main(options):
                 if options.wants(f"{method}, {size}"):
                     train(options, method, size, folder)
         table("One call", "Rust", "Command", "Python")
-        for size in SIZES:
+        for size in ("64x64, 16", "256x256, 256"):
             for name, job, words, python in operations(size, Path(folder)):
                 if options.wants(f"{name}, {size}"):
                     cells = duration(in_rust(run=folder, **job)), duration(by_command(*words)) if words else ""

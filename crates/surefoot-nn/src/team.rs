@@ -140,11 +140,6 @@ impl Team<'_> {
         self.helpers.len() + 1
     }
 
-    /// The same team without any threads beyond `threads`.
-    pub fn at_most(&mut self, threads: usize) -> Team<'_> {
-        Team { helpers: &self.helpers[..threads.clamp(1, self.size()) - 1] }
-    }
-
     /// Runs both closures, each with half of the team.
     pub fn join<A, B: Send>(
         &mut self,
@@ -195,7 +190,8 @@ impl Team<'_> {
         grain: usize,
         work: impl Fn(&mut S, usize, &mut [T]) + Sync,
     ) {
-        self.at_most(scratches.len()).split_from(0, scratches, items, grain, &work);
+        let helpers = &self.helpers[..scratches.len().clamp(1, self.size()) - 1];
+        Team { helpers }.split_from(0, scratches, items, grain, &work);
     }
 
     fn split_from<S: Send, T: Send>(

@@ -145,6 +145,7 @@ impl Learner {
     pub fn absorb(
         &mut self,
         team: &mut Team,
+        settings: &Settings,
         rollout: &Rollout,
         samples: &Samples,
         log: &mut Vec<Episode>,
@@ -154,10 +155,9 @@ impl Learner {
         }
         self.policy.has_met_masks |= samples.old.is_masked();
         let ledger = &mut self.ledger;
-        ledger
-            .observations
-            .iter_mut()
-            .for_each(|moments| self.policy.encoder.observe(team, &rollout.observations, moments));
+        if let Some(moments) = ledger.observations.as_mut().filter(|_| !settings.has_settled(ledger.steps)) {
+            self.policy.encoder.observe(team, &rollout.observations, moments);
+        }
         let first = log.len();
         log.extend_from_slice(&rollout.episodes);
         let episodes = &mut log[first..];

@@ -30,13 +30,6 @@ pub fn pack(values: &[f32], words: &mut [f32]) {
     padding.fill(0);
 }
 
-/// Converts each of `bytes` to the float of the same value.
-pub fn widen(bytes: &[u8], values: &mut [f32]) {
-    with_simd!(SimdLevel::active(), _ => {
-        values.iter_mut().zip(bytes).for_each(|(value, &byte)| *value = byte.into());
-    });
-}
-
 /// Scales the pixels in `words`, which start at word `offset` of their row.
 pub(crate) fn scale(words: &[f32], offset: usize, by: Option<&PixelScale>, values: &mut [f32]) {
     let (bytes, start) = (bytemuck::cast_slice::<f32, u8>(words), offset * size_of::<f32>());

@@ -19,6 +19,17 @@ pub fn run<T>(len: usize, work: impl FnOnce() -> T) -> T {
     if len < LONG { work() } else { widely(work) }
 }
 
+/// Converts each of `values` to the nearest float.
+#[inline(always)]
+pub fn convert<T: Copy + Into<f64>>(values: &[T], floats: &mut [f32]) {
+    let (len, pairs) = (floats.len(), floats.iter_mut().zip(values));
+    run(
+        len,
+        #[inline(always)]
+        || pairs.for_each(|(float, &value)| *float = value.into() as f32),
+    );
+}
+
 /// Joins `term` of each position in the equally long `rows`, in an order that depends only on their length.
 #[inline(always)]
 fn reduce<const N: usize>(

@@ -148,17 +148,15 @@ impl Leaf {
             return Err(PyValueError::new_err(message));
         }
         for row in 0..rows.unwrap_or(1) {
-            let pairs =
-                flat[row * stride + self.offset..][..self.width].iter_mut().zip(&values[row * self.width..]);
+            let (to, from) =
+                (&mut flat[row * stride + self.offset..][..self.width], &values[row * self.width..]);
             match &self.starts {
-                Some(starts) => {
-                    pairs.zip(starts).for_each(|((to, &from), start)| *to = (from.into() - start) as f32)
-                }
-                None => wide::run(
-                    self.width,
-                    #[inline(always)]
-                    || pairs.for_each(|(to, &from)| *to = from.into() as f32),
-                ),
+                Some(starts) => to
+                    .iter_mut()
+                    .zip(from)
+                    .zip(starts)
+                    .for_each(|((to, &from), start)| *to = (from.into() - start) as f32),
+                None => wide::convert(from, to),
             }
         }
         Ok(())

@@ -73,7 +73,7 @@ impl Agent {
                 let Shared { learner, round, .. } = &mut *shared;
                 updater.step(team, learner, context, Some(slope), None);
                 learner.track_targets(settings, samples);
-                learner.absorb(team, rollout, samples, &mut round.episodes)?;
+                learner.absorb(team, settings, rollout, samples, &mut round.episodes)?;
                 round.report.gradient_norm = Some(slope.norm);
                 round.add(rollout, collect_seconds / count);
                 goes_on = catch_up(copy, shared);

@@ -29,7 +29,7 @@ impl Agent {
         );
         let gradient = policy.model.export(passes.gradient());
         self.learner.track_targets(&self.settings, samples);
-        self.learner.absorb(team, &self.batch.rollout, samples, &mut Vec::new())?;
+        self.learner.absorb(team, &self.settings, &self.batch.rollout, samples, &mut Vec::new())?;
         Ok(gradient)
     }
 }

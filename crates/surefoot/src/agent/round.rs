@@ -106,7 +106,7 @@ impl Agent {
             Context { settings: &self.settings, samples, watch },
         )?;
         round.add(rollout, *collect_seconds);
-        self.learner.absorb(team, rollout, samples, &mut round.episodes)
+        self.learner.absorb(team, &self.settings, rollout, samples, &mut round.episodes)
     }
 
     /// Does `work` and records it. If anything fails, the agent is as it was before.

@@ -97,8 +97,9 @@ impl Packing {
     }
 
     pub fn unpack(&self, row: &[f32], raw: &mut [f32]) {
-        self.packed_spans()
-            .for_each(|(to, from)| pixels::widen(bytemuck::cast_slice(&row[from]), &mut raw[to]));
+        self.packed_spans().for_each(|(to, from)| {
+            surefoot_nn::wide::convert::<u8>(bytemuck::cast_slice(&row[from]), &mut raw[to])
+        });
         row[self.words..].iter().zip(&self.floats).for_each(|(&value, &element)| raw[element] = value);
     }
 

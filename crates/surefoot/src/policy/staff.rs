@@ -15,12 +15,7 @@ pub trait Number: Copy + Sync + Into<f64> {
     /// The `values` as floats, in `buffer` unless they are that already.
     fn floats<'a>(values: &'a [Self], buffer: &'a mut Vec<f32>) -> &'a [f32] {
         buffer.resize(values.len(), 0.0);
-        let pairs = buffer.iter_mut().zip(values);
-        wide::run(
-            values.len(),
-            #[inline(always)]
-            || pairs.for_each(|(float, &value)| *float = value.into() as f32),
-        );
+        wide::convert(values, buffer);
         buffer
     }
 }

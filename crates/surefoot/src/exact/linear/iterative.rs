@@ -28,8 +28,8 @@ const ROUNDING: f64 = 1e-13;
 /// Multiples of 2³² over the golden ratio are spread evenly.
 const GOLDEN: u32 = 0x9E37_79B9;
 
-struct System<'a> {
-    team: Team<'a>,
+struct System<'a, 't> {
+    team: &'a mut Team<'t>,
     matrix: &'a Matrix,
     factors: Option<&'a Incomplete>,
     side: Side,
@@ -42,7 +42,7 @@ pub fn solve(
     problem: Problem,
     patience: Patience,
 ) -> Option<Vec<f64>> {
-    let mut system = System { team: team.at_most(usize::MAX), matrix, factors, side: problem.side };
+    let mut system = System { team, matrix, factors, side: problem.side };
     let Some((b, scale)) = to_unit(problem.b) else { return Some(problem.b.to_vec()) };
     let guess = problem.guess.map(|guess| guess.iter().map(|x| x / scale).collect::<Vec<_>>());
     let start =
@@ -81,7 +81,7 @@ pub fn solve(
     Some(x.iter().map(|x| x * scale).collect())
 }
 
-impl System<'_> {
+impl System<'_, '_> {
     /// The norm in which the matrix contracts.
     fn norm(&self, x: &[f64]) -> f64 {
         if self.side == Side::Plain { max_abs(x) } else { x.iter().map(|x| x.abs()).sum() }
@@ -93,13 +93,13 @@ impl System<'_> {
         if let Some(factors) = self.factors {
             return factors.multiply(self.side, x, image, spare);
         }
-        self.matrix.multiply(&mut self.team, self.side, x, image);
+        self.matrix.multiply(self.team, self.side, x, image);
         image.iter_mut().zip(x).for_each(|(image, x)| *image = x - *image);
     }
 
     fn residual(&mut self, x: &[f64], b: &[f64]) -> Vec<f64> {
         let mut residual = vec![0.0; x.len()];
-        self.matrix.multiply(&mut self.team, self.side, x, &mut residual);
+        self.matrix.multiply(self.team, self.side, x, &mut residual);
         residual.iter_mut().zip(x).zip(b).for_each(|((image, x), b)| *image = b - (x - *image));
         residual
     }
@@ -110,7 +110,7 @@ impl System<'_> {
         let goal = 0.01 * self.norm(b);
         for _ in 0..MAX_SWEEPS {
             add_scaled(&mut sum, 1.0, &term);
-            self.matrix.multiply(&mut self.team, self.side, &term, &mut next);
+            self.matrix.multiply(self.team, self.side, &term, &mut next);
             std::mem::swap(&mut term, &mut next);
             if self.norm(&term) <= goal {
                 return Some(sum);
