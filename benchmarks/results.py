@@ -15,10 +15,10 @@ ROBOTS = ["Hopper", "Walker2d", "HalfCheetah", "Swimmer"]
 VARIANTS = {"TRPO, vine": ("TRPO", {"sampling": "vine"}), "KL penalty": ("PPO", {"update": "kl_penalty"})}
 #: A budget for each robot that ends within a minute on two cores.
 LONG_RUNS = {
-    "Hopper": ("PPO", 5e6),
+    "Hopper": ("TRPO", 4e6),
     "Walker2d": ("TRPO", 8e6),
     "HalfCheetah": ("TRPO", 4e6),
-    "Swimmer": ("TRPO", 5e6),
+    "Swimmer": ("PPO", 8e6),
 }
 
 
@@ -86,6 +86,15 @@ def simpler(pool):
     locomotion(pool, ("NPG", "A2C", "REINFORCE"))
 
 
+def spread(pool):
+    """Walker2d's seeds differ so much that ten of them give only a rough mean."""
+    table("TRPO on Walker2d, 1M steps", "Return", "Each ten seeds", "Seeds under 60% of the mean")
+    seeds = range(SEEDS.start, SEEDS.start + 60)
+    returns, *_ = scores(pool, "TRPO", "planar/Walker2d", 1e6, seeds=seeds)
+    tens = ", ".join(f"{mean:.0f}" for mean in returns.reshape(-1, 10).mean(1))
+    row(f"{len(seeds)} seeds", summary(returns), tens, str((returns < 0.6 * returns.mean()).sum()))
+
+
 def long(pool):
     table("Robot", "Algorithm", "Steps", "Longest run", "Return", "In the planar simulator")
     for robot, (method, steps) in LONG_RUNS.items():
@@ -141,7 +150,7 @@ def curves(pool):
     figure.savefig(Path(__file__).parent.parent / "docs/images/comparison.png", dpi=110)
 
 
-PARTS = {part.__name__: part for part in (classic, locomotion, simpler, long, mujoco, untuned, curves)}
+PARTS = {part.__name__: part for part in (classic, locomotion, simpler, spread, long, mujoco, untuned, curves)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

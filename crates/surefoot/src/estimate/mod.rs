@@ -105,6 +105,10 @@ impl Estimator<'_> {
         Ok((state_values, critic.values_of(team, policy, &rollout.finals, mask_finals, rng)?))
     }
 
+    fn gamma(self) -> f64 {
+        self.settings.scheduled_gamma(self.learner.ledger.steps)
+    }
+
     fn set_targets(
         self,
         segment: &Segment,
@@ -113,17 +117,17 @@ impl Estimator<'_> {
         last: f32,
         samples: &mut Samples,
     ) {
-        let Settings { gamma, gae_lambda, bootstrap_steps, .. } = *self.settings;
+        let (Settings { gae_lambda, bootstrap_steps, .. }, gamma) = (self.settings, self.gamma());
         let rows = segment.rows.clone();
         let (rewards, targets) = (&rollout.rewards[rows.clone()], &mut samples.targets[rows.clone()]);
         match self.settings.target {
             Target::Trajectory | Target::RewardToGo => targets::reward_to_go(rewards, last, gamma, targets),
             Target::NStep => {
-                targets::n_step(rewards, &state_values[rows], last, gamma, bootstrap_steps, targets)
+                targets::n_step(rewards, &state_values[rows], last, gamma, *bootstrap_steps, targets)
             }
             Target::Gae | Target::Q => {
                 let (values, taken) = (&state_values[rows.clone()], &samples.values[rows]);
-                targets::lambda_return(rewards, values, taken, last, gamma, gae_lambda, targets);
+                targets::lambda_return(rewards, values, taken, last, gamma, *gae_lambda, targets);
             }
         }
         if self.settings.target == Target::Trajectory {
@@ -167,7 +171,7 @@ impl Estimator<'_> {
         samples.weights.resize(rollout.rows(), 1.0);
         if settings.discount_gradient && settings.target != Target::Trajectory {
             let discounts: Vec<f64> =
-                rollout.episode_steps().map(|step| settings.gamma.powf(step as f64)).collect();
+                rollout.episode_steps().map(|step| self.gamma().powf(step as f64)).collect();
             total = samples.states.iter().map(|&row| discounts[row as usize]).sum();
             let factor = samples.states.len() as f64 / total.max(1e-300);
             samples

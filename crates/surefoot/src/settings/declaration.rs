@@ -30,6 +30,7 @@ const EVALUATION: Scope = ("runs with eval_freq", |s| s.eval_freq.is_some());
 const TILES: Scope = ("tile features", |s| s.features == FeatureKind::Tiles);
 const FOURIER: Scope = ("Fourier features", |s| s.features == FeatureKind::Fourier);
 const STEPS: Scope = ("bootstrapped targets, without n_episodes", |s| s.n_episodes.is_none());
+const SINGLE_PATH: Scope = ("single-path sampling", |s| s.sampling == Sampling::SinglePath);
 const VINE: Scope = ("vine sampling", |s| s.sampling == Sampling::Vine);
 const CUT_VINE: Scope =
     ("vine sampling with a bootstrapped target", |s| s.sampling == Sampling::Vine && s.bootstraps());
@@ -175,6 +176,9 @@ settings! {
     "Estimate" {
         /// The discount factor
         gamma: f64 = 0.992, Within(0.0, 1.0), ALWAYS;
+        /// The step by which the horizon 1/(1 - gamma) has doubled, growing from half as many steps on; by default
+        /// none once gamma is set
+        horizon_doubles_at: Option<u64> = None, AtLeast(1.0), SINGLE_PATH;
         /// The estimate of an action's worth
         target: Target = Target::Gae, Any, ALWAYS;
         /// What is subtracted from the target

@@ -90,6 +90,8 @@ impl Settings {
             // Clipped steps are shorter than a trust region's, so they need more iterations.
             self.n_steps *= (reach / if self.has_epochs() { 6.0 } else { 3.0 }).round().max(1.0) as usize;
             self.cg_damping = ((100.0 * self.cg_damping * reach).round() / 100.0).min(2.0);
+            // A near horizon learns faster, and in a long run it would learn to trade distant failures for speed.
+            self.horizon_doubles_at = self.bootstraps().then_some(2_000_000);
         }
     }
 

@@ -120,6 +120,9 @@ impl Settings {
             // As in Stable-Baselines3, one rate is for both networks.
             settings.critic_learning_rate = None;
         }
+        if overrides.contains_key("gamma") {
+            settings.horizon_doubles_at = None;
+        }
         apply(&mut settings)?;
         if !overrides.contains_key("share_features_extractor") {
             settings.share_features_extractor = settings.is_convolutional()

@@ -77,6 +77,13 @@ impl Settings {
         schedule.factor(self.progress(steps)) < 0.5
     }
 
+    /// The discount factor after `steps`.
+    pub(crate) fn scheduled_gamma(&self, steps: u64) -> f64 {
+        let growth =
+            self.horizon_doubles_at.map_or(1.0, |at| (2.0 * steps as f64 / at as f64).clamp(1.0, 2.0));
+        self.gamma + (1.0 - self.gamma) * (1.0 - growth.recip())
+    }
+
     /// The share of the learning rates that is left after `steps`.
     pub(crate) fn rate_factor(&self, steps: u64) -> f64 {
         self.lr_schedule.factor(self.progress(steps))

@@ -116,3 +116,20 @@ fn the_normaliser_stops_moving_once_the_steps_have_shrunk_by_half() {
     }
     assert!(moves(Algorithm::Trpo, json!({"kl_schedule": "constant"}))[7]);
 }
+
+#[test]
+fn the_horizon_doubles_in_a_long_run_unless_gamma_is_given() {
+    let doubles_at = |overrides| resolve(Algorithm::Trpo, overrides).unwrap().horizon_doubles_at;
+    assert_eq!([doubles_at(json!({})), doubles_at(json!({"gamma": 0.992}))], [Some(2_000_000), None]);
+
+    let overrides =
+        json!({"gamma": 0.8, "horizon_doubles_at": 800, "gae_lambda": 1, "n_envs": 1, "n_steps": 200});
+    let mut agent = crate::agent(Algorithm::Ppo, "Pendulum-v1", overrides);
+    for gamma in [0.8, 0.8, 0.8, 1.0 - 0.2 / 1.5, 0.9, 0.9] {
+        let batch = agent.collect(&()).unwrap();
+        let (returns, rewards) = (batch.returns(), batch.rewards());
+        let used = (f64::from(returns[0]) - rewards[0]) / f64::from(returns[1]);
+        assert!((used - gamma).abs() < 1e-5, "{used} is not {gamma} after {} steps", agent.steps());
+        agent.update(&batch, &()).unwrap();
+    }
+}
