@@ -41,7 +41,8 @@ def baselines(algorithm, net_arch, n_envs, **settings):
 
 def peer_rates(options, method, steps, settings):
     if method in ("REINFORCE", "NPG"):
-        yield "Tianshou", call("tianshou_peer", "rate", algorithm=method, **settings)
+        rollout = {"n_steps": min(128, MAX_BATCH // settings["n_envs"])}
+        yield "Tianshou", call("tianshou_peer", "rate", algorithm=method, **rollout | settings)
     if method in ("A2C", "A3C", "TRPO", "PPO"):
         model = baselines(method.replace("3", "2"), **settings)
         least = max(2048, settings["n_envs"] * settings["n_steps"])
@@ -54,7 +55,8 @@ def train(options, method, size, out):
     (algorithm, settings), (net_arch, n_envs, steps) = METHODS[method], SIZES[size]
     settings = settings | {"net_arch": net_arch, "n_envs": n_envs}
     if "n_steps" in settings:
-        settings["n_steps"] = min(settings["n_steps"], MAX_BATCH // n_envs)
+        least = settings.get("batch_size", 0) // n_envs
+        settings["n_steps"] = max(least, min(settings["n_steps"], MAX_BATCH // n_envs))
     own = settings | ({"fisher_fraction": 1.0} if "cg_max_steps" in settings else {})
     name, agents = algorithm.lower().replace("actorc", "actor-c"), []
     times = [

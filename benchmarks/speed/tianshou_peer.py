@@ -13,7 +13,7 @@ from tianshou.utils.torch_utils import policy_within_training_step
 from timing import with_torch
 
 
-def rate(algorithm, net_arch, n_envs, n_steps=128, **_):
+def rate(algorithm, net_arch, n_envs, n_steps, **_):
     envs, batch = DummyVectorEnv([lambda: gym.make("CartPole-v1")] * n_envs), n_envs * n_steps
 
     def trunk():

@@ -22,6 +22,19 @@ pub(crate) fn stride(width: usize) -> usize {
 const ALIGNMENT: usize = 128;
 const HUGE_PAGE: usize = 2 << 20;
 
+/// Asks that the huge pages which lie within `len` items from `start` be used as such. It may be ignored.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub fn ask_for_huge_pages<T>(start: *const T, len: usize) {
+    let (first, end) =
+        (start.addr().next_multiple_of(HUGE_PAGE), start.wrapping_add(len).addr() / HUGE_PAGE * HUGE_PAGE);
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code)]
+    if first < end {
+        // SAFETY: this advice changes no content, wherever it points.
+        unsafe { libc::madvise(start.with_addr(first).cast_mut().cast(), end - first, libc::MADV_HUGEPAGE) };
+    }
+}
+
 /// Floats that start on a cache line.
 #[derive(Debug)]
 pub struct Buffer(AVec<f32, RuntimeAlign>);
@@ -44,13 +57,11 @@ impl Buffer {
         let bytes = len * size_of::<f32>();
         let alignment = if bytes < HUGE_PAGE / 2 { ALIGNMENT } else { HUGE_PAGE };
         let mut floats = AVec::with_capacity(alignment, bytes.next_multiple_of(alignment) / size_of::<f32>());
-        #[cfg(target_os = "linux")]
-        #[allow(unsafe_code)]
         if alignment == HUGE_PAGE {
-            let (start, used) =
-                (floats.as_mut_ptr() as *mut _, (bytes + HUGE_PAGE / 2) / HUGE_PAGE * HUGE_PAGE);
-            // SAFETY: the range lies in the allocation, and the advice changes no content. It may be ignored.
-            unsafe { libc::madvise(start, used, libc::MADV_HUGEPAGE) };
+            ask_for_huge_pages(
+                floats.as_ptr(),
+                floats.capacity().min((bytes + HUGE_PAGE / 2) / size_of::<f32>()),
+            );
         }
         floats.extend_from_slice(values);
         Self(floats)

@@ -23,7 +23,7 @@ mod tower;
 mod trunk;
 
 pub use activation::Activation;
-pub use buffer::Buffer;
+pub use buffer::{Buffer, ask_for_huge_pages};
 pub use convolution::{Filter, Picture};
 pub use kernel::{pixels, vector, wide};
 pub use layout::TensorLayout;

@@ -50,6 +50,9 @@ struct Shard<Scratch> {
     outputs: Buffer,
     cotangent: Buffer,
     gradient: Buffer,
+    awaits_sum: bool,
+    /// What the first shard lends to those that follow it on its thread.
+    spare_gradient: Buffer,
     scratch: Scratch,
     totals: [f64; 2],
 }
@@ -214,23 +217,38 @@ impl<Scratch: Default + Send> Passes<Scratch> {
             self.shards.resize_with(count, Shard::default);
         }
         let shards = &mut self.shards[..count];
-        team.for_each(shards, |index, shard| {
-            shard.totals = [0.0; 2];
+        let compute = |index: usize, shard: &mut Shard<Scratch>| {
+            (shard.totals, shard.awaits_sum) = ([0.0; 2], with_gradient);
             if with_gradient {
                 shard.gradient.grow(parameters.len()).fill(0.0);
             }
             let own = &batch.rows[index * rows / count..(index + 1) * rows / count];
             own.chunks(tile_rows).enumerate().for_each(|(tile, rows)| work(shard, tile, rows));
+        };
+        team.split(shards, 1, |start, run| {
+            if start > 0 || !with_gradient {
+                return (start..).zip(run).for_each(|(index, shard)| compute(index, shard));
+            }
+            // The first thread's gradients are next in order, so it adds each at once and reuses its memory.
+            let (first, others) = run.split_first_mut().expect("a run has a shard");
+            compute(0, first);
+            for (index, shard) in (1..).zip(others) {
+                std::mem::swap(&mut shard.gradient, &mut first.spare_gradient);
+                compute(index, shard);
+                vector::add_scaled(&mut first.gradient, 1.0, &shard.gradient);
+                std::mem::swap(&mut shard.gradient, &mut first.spare_gradient);
+                shard.awaits_sum = false;
+            }
         });
         let (first, others) = shards.split_first_mut().expect("there is at least one shard");
         others.iter().for_each(|shard| first.add(shard.totals));
-        if with_gradient && count > 1 {
+        let waiting = &others[others.partition_point(|shard| !shard.awaits_sum)..];
+        if !waiting.is_empty() {
             let parts: [&[f32]; MAX_SHARDS] =
-                std::array::from_fn(|index| others.get(index).map_or(&[][..], |shard| &shard.gradient));
+                std::array::from_fn(|index| waiting.get(index).map_or(&[][..], |shard| &shard.gradient));
+            let parts = &parts[..waiting.len()];
             team.split(&mut first.gradient, SUM_GRAIN, |start, sum| {
-                parts[..count - 1]
-                    .iter()
-                    .for_each(|part| vector::add_scaled(sum, 1.0, &part[start..][..sum.len()]));
+                parts.iter().for_each(|part| vector::add_scaled(sum, 1.0, &part[start..][..sum.len()]));
             });
         }
         first.totals

@@ -7,10 +7,12 @@ const GAP_BYTES: usize = 128;
 
 /// Gives `buffer` room for `len` items and a gap after them that is never written.
 #[inline]
-fn make_room<T>(buffer: &mut Vec<T>, len: usize) {
+pub(crate) fn make_room<T>(buffer: &mut Vec<T>, len: usize) {
     let wanted = len + GAP_BYTES.div_ceil(size_of::<T>());
     if buffer.capacity() < wanted {
         buffer.reserve_exact(wanted.saturating_sub(buffer.len()));
+        // Minibatches pick rows all over a large batch, and on small pages each would miss the TLB.
+        surefoot_nn::ask_for_huge_pages(buffer.as_ptr(), len);
     }
 }
 

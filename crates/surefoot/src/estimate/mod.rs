@@ -19,6 +19,7 @@ use crate::collect::{End, Rollout, Segment, VinePlan};
 use crate::error::Result;
 use crate::learner::Learner;
 use crate::settings::{Baseline, Settings, Target};
+use crate::spacing::{make_room, resize};
 
 /// What an estimate depends on besides the rollout.
 #[derive(Clone, Copy)]
@@ -45,7 +46,7 @@ impl Estimator<'_> {
             Some(critic) => self.consult(team, critic, rollout, rng, samples)?,
             None => Default::default(),
         };
-        samples.targets.resize(rollout.rows(), 0.0);
+        resize(&mut samples.targets, rollout.rows());
         for (index, segment) in rollout.segments.iter().enumerate() {
             let last = last_values.get(index).filter(|_| segment.end != End::Terminated);
             self.set_targets(segment, rollout, &state_values, last.copied().unwrap_or(0.0), samples);
@@ -151,10 +152,12 @@ impl Estimator<'_> {
         (samples.trials_per_state, samples.self_normalized) = (1, false);
         samples.states.clear();
         samples.states.extend(0..rollout.rows() as u32);
-        samples.actions.clone_from(&rollout.actions);
+        resize(&mut samples.actions, rollout.actions.len());
+        samples.actions.copy_from_slice(&rollout.actions);
         // With a Q critic the actor follows the critic itself, and the targets only train the critic.
         let worth = if self.settings.target == Target::Q { &samples.values } else { &samples.targets };
         samples.trials.clear();
+        make_room(&mut samples.trials, rollout.rows());
         samples.trials.extend(rollout.actions.chunks_exact(family.action_width).enumerate().map(
             |(row, action)| Trial {
                 log_prob: samples.old.row(family, row).log_prob(action),

@@ -14,6 +14,8 @@ use crate::settings::Update;
 /// How far the KL may stray from its target before the penalty adapts or the epochs stop (Schulman et al. 2017).
 const KL_SLACK: f64 = 1.5;
 const PENALTY_STOP: f64 = 4.0;
+/// A batch of fewer multiplications is done before another thread has heard of it.
+const SHARED_WORK: usize = 1 << 16;
 
 /// What [`Updater::step`] found.
 #[derive(Clone, Copy)]
@@ -99,6 +101,7 @@ impl Updater {
         let (passes, critic_passes) = (&mut self.policy, &mut self.critic);
         let is_even =
             network.as_ref().is_some_and(|critic| are_even(&**model, &*critic.model, settings.batch_size));
+        let is_tiny = (1..SHARED_WORK).contains(&model.grain().row_work.saturating_mul(samples.states.len()));
         let mut of_policy = |team: &mut Team| {
             factor.inspect(|&factor| optimizer.step(team, &mut **model, passes.gradient(), factor, rate));
             let Some(rows) = rows else { return (0.0, 0.0) };
@@ -112,8 +115,11 @@ impl Updater {
             });
             rows.map_or(0.0, |rows| loss.differentiate(team, critic_passes, &**model, samples, rows))
         };
-        let ((square, kl), critic_square) =
-            if is_even { team.join(of_policy, of_critic) } else { (of_policy(team), of_critic(team)) };
+        let ((square, kl), critic_square) = if is_even && !is_tiny {
+            team.join(of_policy, of_critic)
+        } else {
+            (of_policy(team), of_critic(team))
+        };
         Slope { norm: (square + critic_square).sqrt(), kl }
     }
 }
