@@ -16,7 +16,7 @@ VARIANTS = {"TRPO, vine": ("TRPO", {"sampling": "vine"}), "KL penalty": ("PPO", 
 #: A budget for each robot that ends within a minute on two cores.
 LONG_RUNS = {
     "Hopper": ("TRPO", 4e6),
-    "Walker2d": ("TRPO", 8e6),
+    "Walker2d": ("TRPO", 16e6),
     "HalfCheetah": ("TRPO", 4e6),
     "Swimmer": ("PPO", 8e6),
 }

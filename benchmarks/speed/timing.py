@@ -26,8 +26,8 @@ def seconds(work, least=0.3):
     if (first := once(work)) > 2:
         return first
     group = range(max(1, int(1e-4 / min(first, once(work) if first < 0.01 else first))))
-    times = []
-    while sum(times) < least:
+    times, end = [], time.perf_counter() + least
+    while not times or time.perf_counter() < end:
         times.append(once(lambda: [work() for _ in group]))
     return statistics.median(times) / len(group)
 

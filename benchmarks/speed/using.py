@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 from interfaces import ENV
 from interfaces import baselines as cart_pole_baselines
 from shapes import SHAPES, agent, baselines
-from timing import duration, ratio, row, seconds, table, with_torch
+from timing import duration, in_rust, ratio, row, seconds, table, with_torch
 
 NAMES = ["64x64", "100x50x25", "256x256", "512x512x512", "1,000 features", "2,000 discrete actions", "3x40x40 image"]
 MANY = 4096
@@ -62,7 +62,8 @@ def cells(options, shape, folder):
     def cell(own, others, note=""):
         return f"{duration(own)}, {ratio(own, others)}{note}"
 
-    yield cell(*predict(ours, theirs, graph, many[:1]))
+    own, others = predict(ours, theirs, graph, many[:1])
+    yield cell(own, others, f", {in_rust('read', count=len(ours.parameters())) / own:.0%}")
     own, others = predict(ours, theirs, graph, many)
     flop = MANY * sum(shape.layer_flop(getattr(shape.actions, "n", None) or shape.actions.shape[0]))
     yield cell(own, others, f", {flop / own / options.peak:.0%}")
@@ -87,7 +88,8 @@ def evaluation():
 
 
 def main(options):
-    table("Shape", "predict, 1", f"predict, {MANY:,}; of the peak", "save; of the disk's rate", "load", "export")
+    predicting = "predict, 1; of the rate of reading the weights", f"predict, {MANY:,}; of the peak"
+    table("Shape", *predicting, "save; of the disk's rate", "load", "export")
     for shape in SHAPES:
         if shape.name in NAMES and options.wants(shape.name):
             with tempfile.TemporaryDirectory() as folder:

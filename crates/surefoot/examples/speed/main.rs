@@ -12,6 +12,7 @@ use std::time::Instant;
 use serde::Deserialize;
 use surefoot::env::EnvSpec;
 use surefoot::exact::{ImproveOptions, Method};
+use surefoot::nn::{Buffer, vector};
 use surefoot::report::Report;
 use surefoot::settings::Overrides;
 use surefoot::{Agent, Algorithm, EnvName, Environment, EvalOptions, Policy, Predictor, Result, evaluate};
@@ -26,7 +27,7 @@ struct Job {
     /// The spaces of a canned environment, in place of a named one.
     spec: Option<EnvSpec>,
     settings: Overrides,
-    /// Steps, episodes, observations or iterations.
+    /// Steps, episodes, observations, floats or iterations.
     count: usize,
     /// A run folder.
     run: PathBuf,
@@ -64,6 +65,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             peak::saturate_cores();
             Ok(())
         }),
+        ("read", ..) => {
+            let floats = Buffer::zeros(*count);
+            seconds(|| Ok(vector::dot(black_box(&floats), &floats)))
+        }
         ("train", ..) => seconds(|| agent()?.learn(*count as u64)),
         ("iterate", ..) => {
             let mut agent = agent()?;
