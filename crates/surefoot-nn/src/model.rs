@@ -66,9 +66,12 @@ pub struct Grain {
 impl Grain {
     /// For rows so cheap that a tile's activations should stay in the nearest caches, unless the weights cannot.
     pub(crate) fn of_light_rows(parameters: usize) -> Self {
-        let shard_rows = if parameters <= 8192 { 256 } else { 128 };
-        let tile_rows = if parameters <= CACHED_PARAMETERS { 64 } else { 128 };
-        Self { tile_rows, shard_rows, pair_rows: 2 * shard_rows, row_work: parameters }
+        let (tile_rows, shard_rows, pair_rows) = match parameters {
+            ..=8192 => (64, 256, 512),
+            8193..=CACHED_PARAMETERS => (64, 128, 256),
+            _ => (128, 256, 256),
+        };
+        Self { tile_rows, shard_rows, pair_rows, row_work: parameters }
     }
 }
 

@@ -50,12 +50,12 @@ pub(crate) struct Product<'a, P> {
     pub finish: Finish<'a>,
 }
 
-/// A deeper product goes in slices, so that a panel of B stays in the nearest cache. No sum changes its order.
+/// A far deeper product goes in slices of this, so that a panel of B stays in the nearest cache. No sum changes its order.
 const DEPTH_SLICE: usize = 128;
 
 impl Product<'_, Strided> {
     pub fn write_in_slices(&self, level: SimdLevel, c: &mut [f32]) {
-        if self.depth <= 2 * DEPTH_SLICE || self.rows <= 2 {
+        if self.depth <= 4 * DEPTH_SLICE || self.rows <= 2 {
             return self.write(level, c);
         }
         for done in (0..self.depth).step_by(DEPTH_SLICE) {
