@@ -173,8 +173,8 @@ impl Estimator<'_> {
         samples.weights.clear();
         samples.weights.resize(rollout.rows(), 1.0);
         if settings.discount_gradient && settings.target != Target::Trajectory {
-            let discounts: Vec<f64> =
-                rollout.episode_steps().map(|step| self.gamma().powf(step as f64)).collect();
+            let gamma = self.gamma();
+            let discounts: Vec<f64> = rollout.episode_steps().map(|step| gamma.powf(step as f64)).collect();
             total = samples.states.iter().map(|&row| discounts[row as usize]).sum();
             let factor = samples.states.len() as f64 / total.max(1e-300);
             samples

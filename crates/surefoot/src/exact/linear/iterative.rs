@@ -87,20 +87,26 @@ impl System<'_, '_> {
         if self.side == Side::Plain { max_abs(x) } else { x.iter().map(|x| x.abs()).sum() }
     }
 
-    /// Writes (I − M)x, preconditioned if there are factors.
+    /// Writes (I − M)x.
     #[inline(always)]
-    fn apply(&mut self, x: &[f64], image: &mut [f64], spare: &mut [f64]) {
-        if let Some(factors) = self.factors {
-            return factors.multiply(self.side, x, image, spare);
-        }
+    fn apply(&mut self, x: &[f64], image: &mut [f64]) {
         self.matrix.multiply(self.team, self.side, x, image);
         image.iter_mut().zip(x).for_each(|(image, x)| *image = x - *image);
     }
 
+    /// The same, preconditioned if there are factors.
+    #[inline(always)]
+    fn apply_preconditioned(&mut self, x: &[f64], image: &mut [f64], spare: &mut [f64]) {
+        match self.factors {
+            Some(factors) => factors.multiply(self.side, x, image, spare),
+            None => self.apply(x, image),
+        }
+    }
+
     fn residual(&mut self, x: &[f64], b: &[f64]) -> Vec<f64> {
         let mut residual = vec![0.0; x.len()];
-        self.matrix.multiply(self.team, self.side, x, &mut residual);
-        residual.iter_mut().zip(x).zip(b).for_each(|((image, x), b)| *image = b - (x - *image));
+        self.apply(x, &mut residual);
+        residual.iter_mut().zip(b).for_each(|(image, b)| *image = b - *image);
         residual
     }
 
@@ -139,14 +145,14 @@ impl System<'_, '_> {
             for ((p, r), v) in p.iter_mut().zip(&r).zip(&v) {
                 *p = r + beta * (*p - omega * v);
             }
-            self.apply(&p, &mut v, &mut spare);
+            self.apply_preconditioned(&p, &mut v, &mut spare);
             alpha = rho / long_dot(&shadow, &v);
             if !alpha.is_finite() {
                 break;
             }
             add_scaled(&mut x, alpha, &p);
             add_scaled(&mut r, -alpha, &v);
-            self.apply(&r, &mut t, &mut spare);
+            self.apply_preconditioned(&r, &mut t, &mut spare);
             omega = long_dot(&t, &r) / long_dot(&t, &t);
             if !omega.is_normal() {
                 break;
