@@ -22,6 +22,7 @@ jobs:
           python-version: "3.11"
       - uses: PyO3/maturin-action@v1
         with:
+          rust-toolchain: "1.100"
           args: --release --out dist
           manylinux: auto
       - name: Train with the wheel
@@ -40,6 +41,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: PyO3/maturin-action@v1
         with:
+          rust-toolchain: "1.100"
           command: sdist
           args: --out dist
       - uses: actions/upload-artifact@v4

@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use aligned_vec::{AVec, RuntimeAlign};
+use crate::aligned::Aligned;
 
 /// Floats in the widest vector, and in a cache line. Padding to it gives every CPU one memory layout.
 pub(crate) const LANES: usize = 16;
@@ -18,26 +18,9 @@ pub(crate) fn stride(width: usize) -> usize {
     if padded.is_multiple_of(8 * LANES) { padded + LANES } else { padded }
 }
 
-/// Two cache lines, since CPUs fetch them in pairs and threads must not share a pair.
-const ALIGNMENT: usize = 128;
-const HUGE_PAGE: usize = 2 << 20;
-
-/// Asks that the huge pages which lie within `len` items from `start` be used as such. It may be ignored.
-#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
-pub fn ask_for_huge_pages<T>(start: *const T, len: usize) {
-    let (first, end) =
-        (start.addr().next_multiple_of(HUGE_PAGE), start.wrapping_add(len).addr() / HUGE_PAGE * HUGE_PAGE);
-    #[cfg(target_os = "linux")]
-    #[allow(unsafe_code)]
-    if first < end {
-        // SAFETY: this advice changes no content, wherever it points.
-        unsafe { libc::madvise(start.with_addr(first).cast_mut().cast(), end - first, libc::MADV_HUGEPAGE) };
-    }
-}
-
 /// Floats that start on a cache line.
 #[derive(Debug)]
-pub struct Buffer(AVec<f32, RuntimeAlign>);
+pub struct Buffer(Vec<f32, Aligned>);
 
 impl Buffer {
     /// `len` zeros.
@@ -49,20 +32,7 @@ impl Buffer {
 
     /// A copy of `values`.
     pub fn from_slice(values: &[f32]) -> Self {
-        Self::with_room(values, values.len())
-    }
-
-    /// Large weights are read across their rows, and on small pages each few rows would miss the TLB.
-    fn with_room(values: &[f32], len: usize) -> Self {
-        let bytes = len * size_of::<f32>();
-        let alignment = if bytes < HUGE_PAGE / 2 { ALIGNMENT } else { HUGE_PAGE };
-        let mut floats = AVec::with_capacity(alignment, bytes.next_multiple_of(alignment) / size_of::<f32>());
-        if alignment == HUGE_PAGE {
-            ask_for_huge_pages(
-                floats.as_ptr(),
-                floats.capacity().min((bytes + HUGE_PAGE / 2) / size_of::<f32>()),
-            );
-        }
+        let mut floats = Vec::with_capacity_in(values.len(), Aligned);
         floats.extend_from_slice(values);
         Self(floats)
     }
@@ -71,17 +41,11 @@ impl Buffer {
     #[inline]
     pub fn grow(&mut self, len: usize) -> &mut [f32] {
         if self.0.len() < len {
-            self.extend_to(len);
+            std::hint::cold_path();
+            self.0.reserve_exact(len - self.0.len());
+            self.0.resize(len, 0.0);
         }
         &mut self.0[..len]
-    }
-
-    #[cold]
-    fn extend_to(&mut self, len: usize) {
-        if self.0.capacity() < len {
-            *self = Self::with_room(self, len);
-        }
-        self.0.resize(len, 0.0);
     }
 }
 
@@ -93,7 +57,7 @@ impl Clone for Buffer {
 
 impl Default for Buffer {
     fn default() -> Self {
-        Self(AVec::new(ALIGNMENT))
+        Self(Vec::new_in(Aligned))
     }
 }
 

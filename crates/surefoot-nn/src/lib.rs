@@ -5,6 +5,7 @@
 //! with results that do not depend on the number of threads, and an [`Optimizer`] applies the gradient.
 
 mod activation;
+mod aligned;
 mod buffer;
 mod convolution;
 mod dense;
@@ -23,7 +24,8 @@ mod tower;
 mod trunk;
 
 pub use activation::Activation;
-pub use buffer::{Buffer, ask_for_huge_pages};
+pub use aligned::ask_for_huge_pages;
+pub use buffer::Buffer;
 pub use convolution::{Filter, Picture};
 pub use kernel::{pixels, vector, wide};
 pub use layout::TensorLayout;

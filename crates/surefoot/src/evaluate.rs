@@ -127,7 +127,7 @@ pub(crate) fn run_episodes(
             *episode += count;
             *rng = stream(*episode);
             if *episode < episodes {
-                stage.reset(policy, row, Some(env_seed(rng.random())).filter(|_| !lockstep))?;
+                stage.reset(policy, row, (!lockstep).then_some(env_seed(rng.random())))?;
             }
             Ok(*episode >= episodes)
         })?;
