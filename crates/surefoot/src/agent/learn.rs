@@ -92,7 +92,7 @@ impl Agent {
         else {
             return Ok(());
         };
-        saving.folder.checkpoint(&self.learner.policy, |lengths| {
+        saving.folder.checkpoint(&self.learner.policy, self.best.as_ref(), |lengths| {
             checkpoint::encode(&self.learner, &saving.envs, lengths)
         })?;
         (saving.saved_at, saving.unsaved) = (Instant::now(), false);

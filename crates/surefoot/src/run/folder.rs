@@ -175,17 +175,24 @@ impl RunFolder {
             .inspect_err(|_| logs.iter_mut().zip(before).for_each(|(log, len)| drop(log.cut(len))))
     }
 
-    /// Saves the policy and the checkpoint that `encode` makes from the lengths of the logs.
+    /// Saves the checkpoint that `encode` makes from the lengths of the logs, and then the policies in it.
     pub fn checkpoint(
         &mut self,
         policy: &Policy,
+        best: Option<&Policy>,
         encode: impl FnOnce([u64; 2]) -> Result<Vec<u8>>,
     ) -> Result<()> {
         self.hold()?;
         let Some([metrics, episodes, _]) = &self.logs else { return Ok(()) };
         metrics.sync().and(episodes.sync())?;
         files::replace(&self.path.join(CHECKPOINT_FILE), &encode([metrics.len, episodes.len])?)?;
-        policy.save(self.path.join(POLICY_FILE))
+        policy.save(self.path.join(POLICY_FILE))?;
+        let path = self.path.join(BEST_POLICY_FILE);
+        match best {
+            Some(best) => best.save(&path),
+            None if path.exists() => fs::remove_file(&path).map_err(Error::io(&path)),
+            None => Ok(()),
+        }
     }
 }
 
