@@ -45,6 +45,17 @@ impl EnvName {
     }
 }
 
+/// What a run folder keeps about its environments besides their name, all as plain data.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EnvRecord {
+    /// The options that they were made with.
+    pub kwargs: Overrides,
+    /// The version of each library that decides how they behave.
+    pub versions: Overrides,
+    /// What has been changed in them since they were made, in a form that only their source reads.
+    pub task: Vec<u8>,
+}
+
 /// A way to make environments. The Python package implements it for Gymnasium.
 pub trait Source: Send + Sync {
     /// The name under which it can be made again.
@@ -53,6 +64,21 @@ pub trait Source: Send + Sync {
     /// Settings that it suggests, such as the number of environments that it consists of.
     fn defaults(&self) -> Overrides {
         Overrides::new()
+    }
+
+    /// What a run folder should keep.
+    fn record(&self) -> EnvRecord {
+        EnvRecord { kwargs: self.name().unwrap_or_default().kwargs, ..EnvRecord::default() }
+    }
+
+    /// The source for one run, if what it makes depends on the `seed` or on the record of the run so far.
+    fn for_run(&self, _seed: u64, _earlier: Option<&EnvRecord>) -> Result<Option<Environment>> {
+        Ok(None)
+    }
+
+    /// How many different environments it makes. Evaluation asks for all of them, and weights them equally.
+    fn variants(&self) -> usize {
+        1
     }
 
     /// The space of its observations.
@@ -82,6 +108,9 @@ pub trait Source: Send + Sync {
         true
     }
 }
+
+/// The entry of an episode's info that holds its return, where the rewards to learn from are in other units.
+pub const RAW_RETURN: &str = "surefoot.raw_return";
 
 /// Something to train on. It is cheap to clone.
 #[derive(Clone)]
@@ -127,6 +156,11 @@ impl Environment {
     pub fn builtins() -> impl Iterator<Item = (&'static str, &'static str)> {
         let mdps = exact::builtin::ALL.iter().map(|builtin| (builtin.name, builtin.summary));
         simulators().map(|builtin| (builtin.name, builtin.summary)).chain(mdps)
+    }
+
+    /// This environment as the run with `seed` makes it: see [`Source::for_run`].
+    pub fn for_run(&self, seed: u64, earlier: Option<&EnvRecord>) -> Result<Self> {
+        Ok(self.0.for_run(seed, earlier)?.unwrap_or_else(|| self.clone()))
     }
 
     /// The settings of an algorithm here: `overrides`, then what the environment suggests, then the defaults.

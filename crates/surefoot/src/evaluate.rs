@@ -20,7 +20,7 @@ const SIDE_BY_SIDE: usize = 16;
 /// How to evaluate.
 #[derive(Clone, Copy, Debug)]
 pub struct EvalOptions {
-    /// The number of episodes.
+    /// The number of episodes. Each of several different environments gets at least one.
     pub episodes: usize,
     /// Episode i depends only on this and on i.
     pub seed: u64,
@@ -49,7 +49,7 @@ impl EvalOptions {
 /// The scores of an evaluation, in the environment's raw rewards.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Evaluation {
-    /// The mean return.
+    /// The mean return. Different environments count equally, even if some have played one episode more.
     pub mean: f64,
     /// The standard deviation of the returns.
     pub std: f64,
@@ -79,8 +79,21 @@ pub fn evaluate(
     watch: &dyn Watch,
 ) -> Result<Evaluation> {
     let time_limit = options.time_limit(policy)?;
-    let envs = env.0.evaluation_envs(options.episodes.min(SIDE_BY_SIDE), time_limit)?;
-    run_episodes(policy, envs, options, watch, |_| Ok(()))
+    let env = env.for_run(policy.description.seed, None)?;
+    let variants = env.0.variants();
+    let options = EvalOptions { episodes: options.episodes.max(variants), ..options };
+    let count = if variants > 1 { variants } else { options.episodes.min(SIDE_BY_SIDE) };
+    let envs = env.0.evaluation_envs(count, time_limit)?;
+    let mut evaluation = run_episodes(policy, envs, options, watch, |_| Ok(()))?;
+    let returns = &evaluation.returns;
+    if !returns.len().is_multiple_of(variants) {
+        let mean_of = |variant: usize| {
+            let own = returns[variant..].iter().step_by(variants);
+            own.clone().sum::<f64>() / own.len() as f64
+        };
+        evaluation.mean = (0..variants).map(mean_of).sum::<f64>() / variants as f64;
+    }
+    Ok(evaluation)
 }
 
 /// The same in `envs`, which `look` gets to see before each step.

@@ -32,6 +32,7 @@ pub fn play(
     if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gif")) {
         refuse!("the video is a GIF, so its name must end in .gif, and {} does not", path.display());
     }
+    let env = env.for_run(policy.description.seed, None)?;
     let (mut film, envs) = (Film::default(), env.0.rendering_env(options.time_limit(policy)?)?);
     let evaluation = run_episodes(policy, envs, options, watch, |envs| {
         if film.skip > 0 || film.frames == MAX_FRAMES {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::value::SettingValue;
 use super::{Algorithm, Choice, Overrides, Settings, is_none, parse_count};
-use crate::environment::EnvName;
+use crate::environment::{EnvName, EnvRecord, Environment};
 use crate::error::{Error, Result};
 use crate::files;
 
@@ -23,6 +23,8 @@ pub struct ConfigFile {
     pub env_kwargs: Overrides,
     /// The key `steps`: the run's total.
     pub steps: Option<u64>,
+    /// The table `versions`: those of the libraries behind the environment.
+    pub versions: Overrides,
     /// Every other key.
     pub settings: Overrides,
 }
@@ -31,7 +33,19 @@ impl ConfigFile {
     /// A file that names these.
     pub fn new(algorithm: Algorithm, env: Option<EnvName>, steps: Option<u64>, settings: Overrides) -> Self {
         let (env, env_kwargs) = env.map(|env| (env.name, env.kwargs)).unzip();
-        Self { algorithm: Some(algorithm), env, env_kwargs: env_kwargs.unwrap_or_default(), steps, settings }
+        let env_kwargs = env_kwargs.unwrap_or_default();
+        Self { algorithm: Some(algorithm), env, env_kwargs, steps, versions: Overrides::new(), settings }
+    }
+
+    /// What repeats a run on `env`.
+    pub fn of(settings: &Settings, env: &Environment, steps: Option<u64>) -> Self {
+        let EnvRecord { kwargs, versions, .. } = env.0.record();
+        Self { env_kwargs: kwargs, versions, ..Self::of_run(settings, env.0.name(), steps) }
+    }
+
+    /// What the file says about the environments of a run whose checkpoint holds `task`.
+    pub fn env_record(&self, task: Vec<u8>) -> EnvRecord {
+        EnvRecord { kwargs: self.env_kwargs.clone(), versions: self.versions.clone(), task }
     }
 
     /// What repeats a run.
@@ -67,6 +81,7 @@ impl ConfigFile {
                 }
                 "env" => file.env = Some(String::read(&value).ok_or_else(|| wrong("a name"))?),
                 "env_kwargs" => file.env_kwargs = value.as_object().ok_or_else(|| wrong("a table"))?.clone(),
+                "versions" => file.versions = value.as_object().ok_or_else(|| wrong("a table"))?.clone(),
                 "steps" => {
                     let steps = u64::read(&value).or_else(|| parse_count(value.as_str()?));
                     file.steps = Some(steps.ok_or_else(|| wrong("a count of steps"))?);
@@ -89,6 +104,7 @@ impl ConfigFile {
             ("env", self.env.clone().map(Value::from)),
             ("steps", self.steps.map(Value::from)),
             ("env_kwargs", (!self.env_kwargs.is_empty()).then(|| self.env_kwargs.clone().into())),
+            ("versions", (!self.versions.is_empty()).then(|| self.versions.clone().into())),
         ];
         let head = head.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
         head.chain(self.settings.clone())
