@@ -1,6 +1,7 @@
 //! Everything that training changes, as plain data: copying it is a transaction, and saving it a checkpoint.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use surefoot_env::{Rng, random};
@@ -10,6 +11,7 @@ use crate::collect::{Episode, Rollout};
 use crate::error::Result;
 use crate::estimate::{Critic, LinearBaseline, RunningTargets, Samples, Unit, ValueNetwork};
 use crate::policy::{Moments, Policy, check_passes};
+use crate::schedule::Span;
 use crate::settings::{Baseline, Settings};
 use crate::streams::Stream;
 use crate::user_code::UserCode;
@@ -33,9 +35,21 @@ pub(crate) struct Ledger {
     pub targets: RunningTargets,
     /// The unit of values and advantages, once there is one.
     pub unit: Option<Unit>,
+    pub span: Span,
     pub kl_coef: f64,
     pub evaluated_at: u64,
     pub best_return: Option<f64>,
+}
+
+impl Ledger {
+    /// How far the schedules have run: 0 at their start and 1 at their end.
+    pub fn progress(&self, settings: &Settings) -> f64 {
+        self.progress_at(settings, self.steps)
+    }
+
+    pub fn progress_at(&self, settings: &Settings, steps: u64) -> f64 {
+        settings.schedule_steps.map_or_else(|| self.span.progress(steps), |total| steps as f64 / total as f64)
+    }
 }
 
 #[derive(Clone)]
@@ -45,6 +59,10 @@ pub(crate) struct Learner {
     pub critic: Option<Critic>,
     pub linear_baseline: Option<LinearBaseline>,
     pub ledger: Ledger,
+    /// The policy that scored the ledger's `best_return`.
+    pub best: Option<Policy>,
+    /// The user's changes to the environments, in a form that only their source reads.
+    pub task: Arc<[u8]>,
 }
 
 impl Learner {
@@ -68,6 +86,7 @@ impl Learner {
             normalized_at: 0,
             targets: RunningTargets::default(),
             unit: None,
+            span: Span::default(),
             kl_coef: settings.kl_coef,
             evaluated_at: 0,
             best_return: None,
@@ -80,6 +99,8 @@ impl Learner {
                 .transpose()?,
             policy,
             ledger,
+            best: None,
+            task: Arc::default(),
         })
     }
 
@@ -112,7 +133,7 @@ impl Learner {
     pub fn refresh_normalizer(&mut self, settings: &Settings) -> Option<(Policy, Policy)> {
         let ledger = &mut self.ledger;
         let is_due = ledger.iteration >= ledger.normalized_at + settings.round_length();
-        if ledger.observations.is_none() || !is_due || settings.has_settled(ledger.steps) {
+        if ledger.observations.is_none() || !is_due || settings.has_settled(ledger.progress(settings)) {
             return None;
         }
         ledger.normalized_at = ledger.iteration;
@@ -141,7 +162,7 @@ impl Learner {
         samples.scale_advantages((!settings.normalize_advantage).then_some(unit));
     }
 
-    /// Ends an iteration: counts the batch, refits what is fitted after use, and adds its episodes to `log`.
+    /// Ends an update: counts the batch, refits what is fitted after use, and adds its episodes to `log`.
     pub fn absorb(
         &mut self,
         team: &mut Team,
@@ -155,7 +176,8 @@ impl Learner {
         }
         self.policy.has_met_masks |= samples.old.is_masked();
         let ledger = &mut self.ledger;
-        if let Some(moments) = ledger.observations.as_mut().filter(|_| !settings.has_settled(ledger.steps)) {
+        let has_settled = settings.has_settled(ledger.progress(settings));
+        if let Some(moments) = ledger.observations.as_mut().filter(|_| !has_settled) {
             self.policy.encoder.observe(team, &rollout.observations, moments);
         }
         let first = log.len();
@@ -169,7 +191,6 @@ impl Learner {
             .for_each(|episode| episode.steps = ledger.steps + episode.steps * rollout.steps() / longest);
         ledger.recent.extend(episodes[episodes.len().saturating_sub(RECENT_EPISODES)..].iter().cloned());
         ledger.recent.drain(..ledger.recent.len().saturating_sub(RECENT_EPISODES));
-        ledger.iteration += 1;
         ledger.steps += rollout.steps();
         ledger.episodes += episodes.len() as u64;
         ledger.restarts += rollout.restarts;
@@ -178,7 +199,7 @@ impl Learner {
 
     /// The step sizes of the policy and the critic now.
     pub fn rates(&self, settings: &Settings) -> (f32, f32) {
-        let factor = settings.rate_factor(self.ledger.steps);
+        let factor = settings.lr_schedule.factor(self.ledger.progress(settings));
         let critic = settings
             .critic_learning_rate
             .filter(|_| settings.is_first_order())

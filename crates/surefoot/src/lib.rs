@@ -21,6 +21,7 @@ mod learner;
 mod policy;
 pub mod report;
 pub mod run;
+mod schedule;
 pub mod settings;
 mod spacing;
 mod streams;

@@ -66,7 +66,7 @@ impl Agent {
                     catch_up(copy, shared);
                 }
                 copy.scale_advantages(settings, samples);
-                let context = Context { settings, samples, watch };
+                let context = Context { settings, samples, batch_size: settings.batch_size, watch };
                 let slope = updater.step(team, copy, context, None, Some(&samples.states));
                 copy.check_passes()?;
                 let mut shared = lock();
@@ -74,6 +74,7 @@ impl Agent {
                 updater.step(team, learner, context, Some(slope), None);
                 learner.track_targets(settings, samples);
                 learner.absorb(team, settings, rollout, samples, &mut round.episodes)?;
+                learner.ledger.iteration += 1;
                 round.report.gradient_norm = Some(slope.norm);
                 round.add(rollout, collect_seconds / count);
                 goes_on = catch_up(copy, shared);

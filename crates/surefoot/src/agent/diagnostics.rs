@@ -69,7 +69,10 @@ impl Agent {
             value_loss: mean(errors),
             gradient_norm: gradient_norm.and_then(finite),
             learning_rate: self.settings.learning_rate
-                * self.settings.rate_factor(ledger.steps - self.batch.rollout.steps()),
+                * self
+                    .settings
+                    .lr_schedule
+                    .factor(ledger.progress_at(&self.settings, ledger.steps - self.batch.rollout.steps())),
             accepted,
             line_search_steps,
             expected_gain,

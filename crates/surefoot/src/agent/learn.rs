@@ -4,11 +4,13 @@ use std::ops::ControlFlow;
 use std::time::Instant;
 
 use super::Agent;
+use super::setup::check_evaluation;
 use crate::error::{Result, refuse};
 use crate::evaluate::{EvalOptions, evaluate};
+use crate::learner::Learner;
 use crate::report::{Report, Run};
-use crate::run::{BEST_POLICY_FILE, REPORT_FILE, Record, checkpoint};
-use crate::settings::{Choice, ConfigFile};
+use crate::run::{REPORT_FILE, Record, checkpoint};
+use crate::settings::{Choice, ConfigFile, Overrides};
 use crate::watch::Watch;
 
 const MAX_STEPS: u64 = 1 << 60;
@@ -37,16 +39,26 @@ impl Agent {
         self.finish().and(outcome)
     }
 
-    /// Sets the total of steps for [`Agent::advance`] to reach. The first total is the schedules' default length.
+    /// Sets the total of steps for [`Agent::advance`] to reach. Without `schedule_steps`, the schedules end there.
     pub fn begin(&mut self, total_steps: u64) -> Result<()> {
         if total_steps > MAX_STEPS {
             refuse!("a run can have at most {MAX_STEPS} steps, not {total_steps}");
         }
         self.budget = Some(total_steps);
-        if total_steps > self.steps() {
-            self.settings.schedule_steps.get_or_insert(total_steps);
-        }
+        let ledger = &mut self.learner.ledger;
+        ledger.span = ledger.span.for_budget(ledger.steps, total_steps);
         self.write_config()
+    }
+
+    /// Changes settings from the next iteration on. It refuses those that a run is built from, and then changes none.
+    pub fn set(&mut self, changes: &Overrides) -> Result<()> {
+        let settings = self.settings.changed(changes)?;
+        check_evaluation(&settings, &self.env)?;
+        // The checkpoint comes first, or a resume could repeat earlier iterations with the new settings.
+        self.save_checkpoint()?;
+        self.settings = settings;
+        let has_begun = self.folder.as_ref().is_some_and(|saving| saving.folder.has_begun());
+        if has_begun { self.write_config() } else { Ok(()) }
     }
 
     /// Trains until the next record, or returns `None` if the budget or the target return has been reached.
@@ -92,7 +104,7 @@ impl Agent {
         else {
             return Ok(());
         };
-        saving.folder.checkpoint(&self.learner.policy, self.best.as_ref(), |lengths| {
+        saving.folder.checkpoint(&self.learner.policy, self.learner.best.as_ref(), |lengths| {
             checkpoint::encode(&self.learner, &saving.envs, lengths)
         })?;
         (saving.saved_at, saving.unsaved) = (Instant::now(), false);
@@ -101,7 +113,7 @@ impl Agent {
 
     /// Scores the policy if `eval_freq` says so, and keeps it if it is the best yet.
     pub(super) fn evaluate_if_due(&mut self, watch: &dyn Watch) -> Result<Option<f64>> {
-        let (policy, ledger) = (&self.learner.policy, &mut self.learner.ledger);
+        let Learner { policy, ledger, best, .. } = &mut self.learner;
         if self.settings.eval_freq.is_none_or(|every| ledger.steps / every == ledger.evaluated_at / every) {
             return Ok(None);
         }
@@ -114,10 +126,7 @@ impl Agent {
         self.notices.extend(evaluation.notice().filter(|_| ledger.best_return.is_none()));
         ledger.evaluated_at = ledger.steps;
         if ledger.best_return.is_none_or(|best| evaluation.mean > best) {
-            self.folder
-                .iter()
-                .try_for_each(|saving| policy.save(saving.folder.path.join(BEST_POLICY_FILE)))?;
-            (ledger.best_return, self.best) = (Some(evaluation.mean), Some(policy.clone()));
+            (ledger.best_return, *best) = (Some(evaluation.mean), Some(policy.clone()));
         }
         Ok(Some(evaluation.mean))
     }
@@ -129,8 +138,9 @@ impl Agent {
             self.budget = Some(self.steps());
             self.write_config()?;
         }
+        let is_best = score.is_some() && score == self.learner.ledger.best_return;
         let is_due = |saving: &super::Saving| {
-            saving.saved_at.elapsed().as_secs_f64() >= self.settings.checkpoint_seconds
+            is_best || saving.saved_at.elapsed().as_secs_f64() >= self.settings.checkpoint_seconds
         };
         if self.folder.as_ref().is_some_and(is_due) { self.save_checkpoint() } else { Ok(()) }
     }

@@ -4,6 +4,7 @@ mod asynchronous;
 mod batch;
 mod diagnostics;
 mod learn;
+mod migration;
 mod probe;
 mod resume;
 mod round;
@@ -60,7 +61,6 @@ pub struct Agent {
     episodes: VecDeque<Episode>,
     /// The returns from before anything was learned.
     first_returns: Vec<f64>,
-    best: Option<Policy>,
     folder: Option<Saving>,
     notices: Vec<String>,
 }
@@ -92,7 +92,7 @@ impl Agent {
 
     /// The policy that did best in periodic evaluation.
     pub fn best_policy(&self) -> Option<&Policy> {
-        self.best.as_ref()
+        self.learner.best.as_ref()
     }
 
     /// The environment steps taken in training.

@@ -17,7 +17,7 @@ impl Agent {
 
     /// One batch's estimate of ∇J. The policy and the critic stay as they are, and other baselines are refitted.
     pub(crate) fn sample_gradient(&mut self, watch: &dyn Watch) -> Result<Vec<f32>> {
-        self.fill_batch(watch)?;
+        self.fill_batch(self.plan, watch)?;
         let (team, policy, samples) = (&mut self.pool.team(), &self.learner.policy, &self.batch.samples);
         let (mut passes, scale) = (Passes::default(), -samples.gradient_scale);
         Surrogate::plain(samples, &policy.family).differentiate(
@@ -30,6 +30,7 @@ impl Agent {
         let gradient = policy.model.export(passes.gradient());
         self.learner.track_targets(&self.settings, samples);
         self.learner.absorb(team, &self.settings, &self.batch.rollout, samples, &mut Vec::new())?;
+        self.learner.ledger.iteration += 1;
         Ok(gradient)
     }
 }

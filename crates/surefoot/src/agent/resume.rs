@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Agent;
+use super::{Agent, migration};
 use crate::environment::{EnvName, Environment};
 use crate::error::{Error, Result};
-use crate::policy::Policy;
 use crate::report::first_returns;
-use crate::run::checkpoint::{self, Checkpoint};
-use crate::run::{BEST_POLICY_FILE, CHECKPOINT_FILE, CONFIG_FILE, POLICY_FILE, RunFolder};
+use crate::run::checkpoint;
+use crate::run::{CHECKPOINT_FILE, CONFIG_FILE, POLICY_FILE, RunFolder};
 use crate::settings::{ConfigFile, Settings};
 use crate::user_code::UserCode;
 use crate::watch::Watch;
@@ -37,6 +36,13 @@ impl Resumable {
         EnvName::choose(named, self.config.env_name())
     }
 
+    /// What [`Agent::set_task`] last kept, which is needed before the environments are made. It is empty by default.
+    pub fn task(&self) -> Result<Vec<u8>> {
+        let path = self.folder.path.join(CHECKPOINT_FILE);
+        let read = || checkpoint::task(&files::read(&path, archive::MAX_BYTES)?);
+        Ok(path.exists().then(read).transpose().map_err(|error| error.in_file(&path))?.unwrap_or_default())
+    }
+
     /// Makes the run go on with one thread in this process, wherever it was meant to collect.
     pub fn confine(&mut self) {
         let settings = &mut self.config.settings;
@@ -53,7 +59,7 @@ impl Resumable {
         let in_config = |error: Error| Error::format(&folder.path.join(CONFIG_FILE))(error);
         let algorithm =
             config.algorithm.ok_or_else(|| in_config(Error::Invalid("it names no algorithm".into())))?;
-        let settings = Settings {
+        let mut settings = Settings {
             out: Some(given),
             ..Settings::resolve(algorithm, &config.settings).map_err(in_config)?
         };
@@ -66,19 +72,16 @@ impl Resumable {
             ));
         }
         let decode = || checkpoint::decode(&files::read(&path, archive::MAX_BYTES)?, &settings, &code);
-        let checkpoint = path.exists().then(decode).transpose().map_err(|error| error.in_file(&path))?;
-        if let Some(Checkpoint { learner, .. }) = &checkpoint {
-            code.features = learner.policy.encoder.user_features().cloned();
+        let mut checkpoint = path.exists().then(decode).transpose().map_err(|error| error.in_file(&path))?;
+        if let Some(checkpoint) = &mut checkpoint {
+            code.features = checkpoint.learner.policy.encoder.user_features().cloned();
+            migration::upgrade_run(checkpoint, &mut settings, config.steps, &folder.path, &code)?;
         }
         let lengths = checkpoint.as_ref().map_or([0; 2], |checkpoint| checkpoint.log_lengths);
-        let best_path = folder.path.join(BEST_POLICY_FILE);
         let history = folder.rewind(lengths)?;
         let first_returns = first_returns(&folder.path)?;
         let mut agent = Agent::assemble(env, settings, code, Some(folder), checkpoint, watch)?;
         (agent.history, agent.budget, agent.first_returns) = (history, config.steps, first_returns);
-        if agent.learner.ledger.best_return.is_some() {
-            agent.best = Some(Policy::load_with(&best_path, &agent.code)?);
-        }
         let lost_episodes =
             agent.folder.iter().flat_map(|saving| &saving.envs).any(|state| state.snapshot.is_none());
         if lost_episodes && agent.steps() > 0 && agent.settings.n_episodes.is_none() {

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{Agent, Batch};
-use crate::collect::{Episode, Rollout};
+use crate::collect::{Episode, Plan, Quota, Rollout};
 use crate::error::{Result, refuse};
 use crate::estimate::Estimator;
 use crate::report::FIRST_EPISODES;
@@ -38,7 +38,7 @@ impl Agent {
     pub fn collect(&mut self, watch: &dyn Watch) -> Result<Batch> {
         self.return_to_boundary(watch)?;
         self.prepare(watch)?;
-        self.fill_batch(watch)?;
+        self.fill_batch(self.plan, watch)?;
         Ok(Batch { policy: Some(self.policy().clone()), ..self.batch.clone() })
     }
 
@@ -52,7 +52,11 @@ impl Agent {
         }
         self.batch = Batch { policy: None, ..batch.clone() };
         self.learner.ledger.seconds += batch.collect_seconds;
-        self.transact(watch, |agent, round| agent.learn_from_batch(round, watch))
+        self.transact(watch, |agent, round| {
+            agent.learn_from_batch(agent.settings.batch_size, round, watch)?;
+            agent.learner.ledger.iteration += 1;
+            Ok(())
+        })
     }
 
     /// Runs a round, which ends early at the budget.
@@ -64,8 +68,7 @@ impl Agent {
                 return agent.learn_asynchronously(round, watch);
             }
             loop {
-                agent.fill_batch(watch)?;
-                agent.learn_from_batch(round, watch)?;
+                agent.iterate(round, watch)?;
                 if agent.learner.ledger.iteration.is_multiple_of(agent.settings.round_length())
                     || agent.is_finished()
                 {
@@ -75,11 +78,26 @@ impl Agent {
         })
     }
 
-    pub(super) fn fill_batch(&mut self, watch: &dyn Watch) -> Result<()> {
+    /// Runs one iteration, in several smaller updates if the budget is too small for enough whole ones.
+    fn iterate(&mut self, round: &mut Round, watch: &dyn Watch) -> Result<()> {
+        let parts = self.settings.updates_per_iteration(self.learner.ledger.span.end);
+        for part in 0..parts {
+            let quota = match self.plan.quota {
+                Quota::Steps(steps) => Quota::Steps((part + 1) * steps / parts - part * steps / parts),
+                episodes => episodes,
+            };
+            self.fill_batch(Plan { quota, ..self.plan }, watch)?;
+            self.learn_from_batch(self.settings.batch_size.div_ceil(parts), round, watch)?;
+        }
+        self.learner.ledger.iteration += 1;
+        Ok(())
+    }
+
+    pub(super) fn fill_batch(&mut self, plan: Plan, watch: &dyn Watch) -> Result<()> {
         self.refresh_normalizer();
         let start = Instant::now();
         let Batch { rollout, samples, collect_seconds, .. } = &mut self.batch;
-        self.crew.collect(&mut self.pool, &self.learner.policy, self.plan, rollout, watch)?;
+        self.crew.collect(&mut self.pool, &self.learner.policy, plan, rollout, watch)?;
         *collect_seconds = start.elapsed().as_secs_f64();
         let mut rng = self.learner.ledger.rng.clone();
         let (settings, learner) = (&self.settings, &self.learner);
@@ -95,7 +113,7 @@ impl Agent {
         }
     }
 
-    fn learn_from_batch(&mut self, round: &mut Round, watch: &dyn Watch) -> Result<()> {
+    fn learn_from_batch(&mut self, batch_size: usize, round: &mut Round, watch: &dyn Watch) -> Result<()> {
         let (team, Batch { rollout, samples, collect_seconds, .. }) =
             (&mut self.pool.team(), &mut self.batch);
         self.learner.track_targets(&self.settings, samples);
@@ -103,7 +121,7 @@ impl Agent {
         round.report = self.updater.update(
             team,
             &mut self.learner,
-            Context { settings: &self.settings, samples, watch },
+            Context { settings: &self.settings, samples, batch_size, watch },
         )?;
         round.add(rollout, *collect_seconds);
         self.learner.absorb(team, &self.settings, rollout, samples, &mut round.episodes)
@@ -151,6 +169,17 @@ impl Agent {
             (saving.envs, saving.unsaved) = (self.crew.state(watch)?, true);
         }
         Ok(result)
+    }
+
+    /// Keeps `changes`, the source's record of what the user has changed in the environments, in the checkpoint.
+    ///
+    /// Scores on another task do not compare, so if they differ from the last ones, the best score starts anew.
+    pub fn set_task(&mut self, changes: Vec<u8>) {
+        if *self.learner.task != *changes {
+            // The last best policy stays until the next evaluation replaces it.
+            (self.learner.task, self.learner.ledger.best_return) = (changes.into(), None);
+            self.folder.iter_mut().for_each(|saving| saving.unsaved = true);
+        }
     }
 
     /// Puts the environments back where the last whole round left them, so that a failed one leaves no trace.

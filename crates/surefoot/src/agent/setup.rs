@@ -54,11 +54,7 @@ impl Agent {
         let start = settings.init_policy.as_deref().filter(|_| checkpoint.is_none());
         let start = start.map(|path| Policy::load_with(path, &code)).transpose()?;
         start.iter().for_each(|policy| adopt(&mut settings, policy));
-        if settings.eval_freq.is_some() && !env.0.is_renewable() {
-            refuse!(
-                "periodic evaluation needs environments of its own: pass a name or a function that makes one"
-            );
-        }
+        check_evaluation(&settings, &env)?;
         check_memory(&settings, 0)?;
         let collectors = match settings.ray.clone() {
             Some(address) => env.0.cluster(&address)?.collectors(&mut settings, code.features.as_ref())?,
@@ -97,7 +93,6 @@ impl Agent {
             history: Vec::new(),
             episodes: Default::default(),
             first_returns: Vec::new(),
-            best: None,
             folder: None,
             notices: Vec::new(),
             settings,
@@ -149,6 +144,15 @@ impl Agent {
             None => Ok(()),
         }
     }
+}
+
+pub(super) fn check_evaluation(settings: &Settings, env: &Environment) -> Result<()> {
+    if settings.eval_freq.is_some() && !env.0.is_renewable() {
+        refuse!(
+            "periodic evaluation needs environments of its own: pass a name or a function that makes one"
+        );
+    }
+    Ok(())
 }
 
 /// Makes `settings` describe the `policy` that a run starts from.

@@ -10,10 +10,11 @@ use crate::error::{Error, Result};
 use crate::estimate::Unit;
 use crate::learner::{Learner, Ledger};
 use crate::policy::Policy;
-use crate::settings::Settings;
+use crate::schedule::Span;
+use crate::settings::{Overrides, Settings};
 use crate::user_code::UserCode;
 
-const FORMAT: Format = Format { name: "checkpoint", version: 1 };
+const FORMAT: Format = Format { name: "checkpoint", version: 2 };
 const AVERAGES: [&str; 2] = ["mean", "square"];
 
 #[derive(Serialize, Deserialize)]
@@ -28,11 +29,15 @@ pub(crate) struct Checkpoint {
     pub learner: Learner,
     pub envs: Vec<EnvState>,
     pub log_lengths: [u64; 2],
+    /// Whether it has format version 1, which left some of a run's state to other files.
+    pub is_version_1: bool,
 }
 
 pub(crate) fn encode(learner: &Learner, envs: &[EnvState], log_lengths: [u64; 2]) -> Result<Vec<u8>> {
     let mut archive = Archive::default();
     archive.put_bytes("policy", learner.policy.to_bytes());
+    learner.best.iter().for_each(|best| archive.put_bytes("best", best.to_bytes()));
+    archive.put_bytes("task", learner.task.to_vec());
     archive.put_bytes("ledger", serde_json::to_vec(&learner.ledger).map_err(Error::damaged)?);
     archive.put_bytes("envs", postcard::to_stdvec(envs).map_err(Error::damaged)?);
     let mut optimizer_steps =
@@ -58,14 +63,27 @@ fn put_optimizer(archive: &mut Archive, owner: &str, optimizer: &Optimizer, mode
     steps
 }
 
+/// The [`Learner::task`] in a checkpoint.
+pub(crate) fn task(bytes: &[u8]) -> Result<Vec<u8>> {
+    let (archive, _): (_, Header) = Archive::read(FORMAT, bytes).map_err(Error::damaged)?;
+    Ok(archive.bytes("task").unwrap_or_default().into())
+}
+
 /// Reads a checkpoint of a run with these `settings`.
 pub(crate) fn decode(bytes: &[u8], settings: &Settings, code: &UserCode) -> Result<Checkpoint> {
     let (archive, header): (_, Header) = Archive::read(FORMAT, bytes).map_err(Error::damaged)?;
     let policy = Policy::from_bytes(archive.bytes("policy").map_err(Error::damaged)?, code)?;
     let mut learner = Learner::new(settings, policy, code, &mut random::stream(0))?;
+    learner.best = archive.bytes("best").ok().map(|best| Policy::from_bytes(best, code)).transpose()?;
+    learner.task = archive.bytes("task").unwrap_or_default().into();
     let envs = fill(&mut learner, &archive, &header, settings)
         .map_err(|reason| Error::damaged(format!("it does not fit the run's settings: {reason}")))?;
-    Ok(Checkpoint { learner, envs, log_lengths: header.log_lengths })
+    Ok(Checkpoint {
+        learner,
+        envs,
+        log_lengths: header.log_lengths,
+        is_version_1: archive.bytes("task").is_err(),
+    })
 }
 
 fn fill(
@@ -78,8 +96,10 @@ fn fill(
         let [mean, square] = AVERAGES.map(|name| archive.get_like(&format!("{owner}_{name}."), model));
         Ok::<_, String>(Optimizer::from_state(settings.optimizer, steps, [mean?, square?]))
     };
-    let ledger: Ledger =
+    let mut ledger: Overrides =
         serde_json::from_slice(archive.bytes("ledger")?).map_err(|error| error.to_string())?;
+    ledger.entry("span").or_insert(serde_json::json!(Span::default()));
+    let ledger: Ledger = serde_json::from_value(ledger.into()).map_err(|error| error.to_string())?;
     learner.optimizer = optimizer("policy", header.optimizer_steps[0], &*learner.policy.model)?;
     learner.critic.iter_mut().for_each(|critic| critic.unit = header.critic_unit);
     if let Some(critic) = learner.critic_network() {

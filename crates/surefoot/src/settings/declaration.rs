@@ -30,6 +30,8 @@ const EVALUATION: Scope = ("runs with eval_freq", |s| s.eval_freq.is_some());
 const TILES: Scope = ("tile features", |s| s.features == FeatureKind::Tiles);
 const FOURIER: Scope = ("Fourier features", |s| s.features == FeatureKind::Fourier);
 const STEPS: Scope = ("bootstrapped targets, without n_episodes", |s| s.n_episodes.is_none());
+const LARGE_BATCHES: Scope =
+    ("updates other than gradient, on single paths of n_steps", Settings::can_split_iterations);
 const SINGLE_PATH: Scope = ("single-path sampling", |s| s.sampling == Sampling::SinglePath);
 const VINE: Scope = ("vine sampling", |s| s.sampling == Sampling::Vine);
 const CUT_VINE: Scope =
@@ -107,7 +109,7 @@ settings! {
         overwrite: bool = false, Any, ALWAYS;
         /// Seconds between checkpoints in the run folder; 0 saves at every record
         checkpoint_seconds: f64 = 30.0, AtLeast(0.0), ALWAYS;
-        /// The steps over which schedules run; by default the first budget
+        /// The steps over which schedules run; by default each budget sets them anew
         schedule_steps: Option<u64> = None, AtLeast(1.0), ALWAYS;
         /// Evaluate every this many steps, and keep the best policy
         eval_freq: Option<u64> = None, AtLeast(1.0), ALWAYS;
@@ -121,6 +123,9 @@ settings! {
         n_envs: usize = 8, Within(1.0, 1e6), ALWAYS;
         /// Steps per environment per iteration
         n_steps: usize = 128, Within(1.0, 1e9), STEPS;
+        /// Split the iterations of a small budget, and their minibatches, into up to 8 parts, so that it gets this
+        /// many updates; by default none once n_steps or batch_size is set
+        min_updates: Option<u64> = Some(32), Within(1.0, 1e9), LARGE_BATCHES;
         /// Whole episodes per environment per iteration, in place of n_steps
         n_episodes: Option<usize> = None, Within(1.0, 1e7), ALWAYS;
         /// Truncate episodes after this many steps, in place of the environment's own limit

@@ -1,5 +1,6 @@
 //! Settings: their declaration, their defaults, and resolving them from names and values.
 
+mod changes;
 mod choices;
 mod declaration;
 mod defaults;
@@ -116,13 +117,7 @@ impl Settings {
         settings.suit_policy();
         apply(&mut settings)?;
         settings.suit_parts();
-        if overrides.contains_key("learning_rate") {
-            // As in Stable-Baselines3, one rate is for both networks.
-            settings.critic_learning_rate = None;
-        }
-        if overrides.contains_key("gamma") {
-            settings.horizon_doubles_at = None;
-        }
+        settings.drop_defaults_replaced_by(overrides);
         apply(&mut settings)?;
         if !overrides.contains_key("share_features_extractor") {
             settings.share_features_extractor = settings.is_convolutional()
@@ -130,14 +125,32 @@ impl Settings {
                 && settings.critic_learning_rate.is_none();
         }
         settings.check()?;
-        if let Some((ignored, _)) = given.iter().find(|(setting, _)| !setting.applies(&settings)) {
-            let (name, algorithm) = (ignored.name, algorithm.name());
-            refuse!(
-                "{name} has no effect on {algorithm} with these settings: it is only for {}",
-                ignored.scope
-            );
+        settings.check_effect(overrides).map(|()| settings)
+    }
+
+    /// Turns off the defaults that would keep a `given` setting from meaning what it says.
+    fn drop_defaults_replaced_by(&mut self, given: &Overrides) {
+        if given.contains_key("learning_rate") {
+            // As in Stable-Baselines3, one rate is for both networks.
+            self.critic_learning_rate = None;
         }
-        Ok(settings)
+        if given.contains_key("gamma") {
+            self.horizon_doubles_at = None;
+        }
+        if given.contains_key("n_steps") || given.contains_key("batch_size") {
+            self.min_updates = None;
+        }
+    }
+
+    /// Refuses a `given` setting that would have no effect.
+    fn check_effect(&self, given: &Overrides) -> Result<()> {
+        match SETTINGS.iter().find(|setting| given.contains_key(setting.name) && !setting.applies(self)) {
+            Some(Setting { name, scope, .. }) => refuse!(
+                "{name} has no effect on {} with these settings: it is only for {scope}",
+                self.algorithm.name()
+            ),
+            None => Ok(()),
+        }
     }
 
     /// Every setting that applies, by name. [`Settings::resolve`] turns it back into these settings.

@@ -7,6 +7,9 @@ use crate::error::{Result, refuse};
 
 /// Iterations shorter than this are recorded, checkpointed and renormalised in rounds of this many steps.
 const ROUND_STEPS: usize = 2048;
+/// The most parts of a split iteration, and the fewest steps that an environment takes in each.
+const MAX_SPLIT: usize = 8;
+const MIN_SPLIT_STEPS: usize = 16;
 const MAX_LAYERS: usize = 64;
 
 impl Settings {
@@ -66,15 +69,22 @@ impl Settings {
         if is_tiny { ROUND_STEPS.div_ceil(self.n_envs * self.n_steps) as u64 } else { 1 }
     }
 
-    /// How far the schedules have run after `steps`.
-    pub(crate) fn progress(&self, steps: u64) -> f64 {
-        self.schedule_steps.map_or(0.0, |total| steps as f64 / total as f64)
+    pub(crate) fn can_split_iterations(&self) -> bool {
+        self.update != Update::Gradient && self.n_episodes.is_none() && self.sampling == Sampling::SinglePath
+    }
+
+    /// The updates that each iteration is split into, in a run with this `budget`.
+    pub(crate) fn updates_per_iteration(&self, budget: u64) -> usize {
+        let Some(wanted) = self.min_updates.filter(|_| self.can_split_iterations()) else { return 1 };
+        let iterations = self.schedule_steps.unwrap_or(budget).div_ceil((self.n_envs * self.n_steps) as u64);
+        let most = (self.n_steps / MIN_SPLIT_STEPS).clamp(1, MAX_SPLIT);
+        (wanted.div_ceil(iterations.max(1)) as usize).min(most)
     }
 
     /// Whether the policy's steps have shrunk too far to make up for a normaliser that goes on moving.
-    pub(crate) fn has_settled(&self, steps: u64) -> bool {
+    pub(crate) fn has_settled(&self, progress: f64) -> bool {
         let schedule = if self.is_first_order() { self.lr_schedule } else { self.kl_schedule };
-        schedule.factor(self.progress(steps)) < 0.5
+        schedule.factor(progress) < 0.5
     }
 
     /// The discount factor after `steps`.
@@ -84,14 +94,9 @@ impl Settings {
         self.gamma + (1.0 - self.gamma) * (1.0 - growth.recip())
     }
 
-    /// The share of the learning rates that is left after `steps`.
-    pub(crate) fn rate_factor(&self, steps: u64) -> f64 {
-        self.lr_schedule.factor(self.progress(steps))
-    }
-
-    /// The KL that an update aims at after `steps`.
-    pub(crate) fn scheduled_kl(&self, steps: u64) -> Option<f64> {
-        self.target_kl.map(|kl| kl * self.kl_schedule.factor(self.progress(steps)))
+    /// The KL that an update aims at, at this `progress` of the schedules.
+    pub(crate) fn scheduled_kl(&self, progress: f64) -> Option<f64> {
+        self.target_kl.map(|kl| kl * self.kl_schedule.factor(progress))
     }
 
     /// Refuses a value outside its range, and parts that do not fit together.

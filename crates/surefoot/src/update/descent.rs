@@ -34,7 +34,7 @@ impl Updater {
     ) -> Result<Report> {
         let settings = context.settings;
         let (epochs, size) =
-            if settings.has_epochs() { (settings.n_epochs, settings.batch_size) } else { (1, usize::MAX) };
+            if settings.has_epochs() { (settings.n_epochs, context.batch_size) } else { (1, usize::MAX) };
         // A penalty that has adapted to quiet times can be far too weak for one batch, so it gets a stop too.
         let stop_kl = settings
             .target_kl
@@ -56,9 +56,10 @@ impl Updater {
         let mut report = Report { gradient_norm: Some(norms / steps), ..Report::default() };
         if settings.update == Update::KlPenalty {
             let kl = self.probe_kl(team, &learner.policy, context.samples);
+            let target = settings.scheduled_kl(learner.ledger.progress(settings));
             let coefficient = &mut learner.ledger.kl_coef;
             (report.kl, report.kl_coef) = (Some(kl), Some(*coefficient));
-            match settings.scheduled_kl(learner.ledger.steps) {
+            match target {
                 Some(target) if kl > target * KL_SLACK => {
                     *coefficient = (*coefficient * 2.0).clamp(1e-4, 1e6)
                 }
@@ -84,7 +85,7 @@ impl Updater {
         let factor = slope.and_then(|slope| clip_factor(slope.norm, settings.max_grad_norm));
         let ((rate, critic_rate), vf_coef) = (learner.rates(settings), settings.vf_coef as f32);
         let Learner { policy: Policy { model, family, .. }, optimizer, critic, ledger, .. } = learner;
-        let mut surrogate = Surrogate::with_bonuses(samples, family, settings, ledger.steps);
+        let mut surrogate = Surrogate::with_bonuses(samples, family, settings, ledger.progress(settings));
         let joint = critic.as_mut().filter(|_| !settings.fits_critic_apart());
         let loss = joint.as_ref().map(|critic| ValueLoss { unit: critic.unit, weight: vf_coef });
         let network = joint.and_then(|critic| critic.network.as_mut());
@@ -100,7 +101,7 @@ impl Updater {
         }
         let (passes, critic_passes) = (&mut self.policy, &mut self.critic);
         let is_even =
-            network.as_ref().is_some_and(|critic| are_even(&**model, &*critic.model, settings.batch_size));
+            network.as_ref().is_some_and(|critic| are_even(&**model, &*critic.model, context.batch_size));
         let is_tiny = (1..SHARED_WORK).contains(&model.grain().row_work.saturating_mul(samples.states.len()));
         let mut of_policy = |team: &mut Team| {
             factor.inspect(|&factor| optimizer.step(team, &mut **model, passes.gradient(), factor, rate));

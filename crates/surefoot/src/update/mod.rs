@@ -31,6 +31,8 @@ const PROBE_ROWS: [usize; 2] = [32, 256];
 pub(crate) struct Context<'a> {
     pub settings: &'a Settings,
     pub samples: &'a Samples,
+    /// States in a minibatch.
+    pub batch_size: usize,
     pub watch: &'a dyn Watch,
 }
 
@@ -88,7 +90,7 @@ impl Updater {
         let is_serial = critic
             .as_ref()
             .and_then(Critic::model)
-            .is_some_and(|model| Passes::is_serial(model, settings.batch_size));
+            .is_some_and(|model| Passes::is_serial(model, context.batch_size));
         let mut step = |team: &mut Team| trust_region::step(team, &mut self.policy, policy, ledger, context);
         let mut fit = |team: &mut Team| fit(team, &mut self.critic, critic);
         let (report, fitted) = if is_serial { team.join(step, fit) } else { (step(team), fit(team)) };

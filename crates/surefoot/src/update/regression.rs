@@ -55,12 +55,12 @@ pub(super) fn fit(
     rng: &mut Rng,
     context: Context,
 ) -> Result<()> {
-    let Context { settings, samples, watch } = context;
+    let Context { settings, samples, batch_size, watch } = context;
     let Some(network) = &mut critic.network else { return Ok(()) };
     let loss = ValueLoss { unit: critic.unit, weight: 1.0 };
     let mut order: Vec<u32> = (0..samples.targets.len() as u32).collect();
     for _ in 0..settings.n_critic_updates {
-        for rows in minibatches(&mut order, settings.batch_size, rng) {
+        for rows in minibatches(&mut order, batch_size, rng) {
             watch.check()?;
             let square = loss.differentiate(team, passes, &*network.model, samples, rows);
             if let Some(factor) = clip_factor(square.sqrt(), settings.max_grad_norm) {

@@ -52,12 +52,15 @@ impl<'a> Surrogate<'a> {
         }
     }
 
-    /// With the bonuses that `settings` give after `steps`.
-    pub fn with_bonuses(samples: &'a Samples, family: &'a Family, settings: &Settings, steps: u64) -> Self {
+    /// With the bonuses that `settings` give at this `progress` of the schedules.
+    pub fn with_bonuses(
+        samples: &'a Samples,
+        family: &'a Family,
+        settings: &Settings,
+        progress: f64,
+    ) -> Self {
         // In proportion to the advantages, so that it never outweighs them, and shared among the actions.
-        let bonus = settings.noise_bonus
-            * Schedule::Linear.factor(settings.progress(steps))
-            * samples.advantage_deviation;
+        let bonus = settings.noise_bonus * Schedule::Linear.factor(progress) * samples.advantage_deviation;
         // Many noisy actions explore enough between them, and together they would shake a task apart.
         let actions = family.gaussians() as f32;
         let noise_bonus = if actions > 0.0 { bonus as f32 / actions * (3.0 / actions).min(1.0) } else { 0.0 };

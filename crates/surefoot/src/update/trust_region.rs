@@ -24,10 +24,10 @@ pub(super) fn step(
     ledger: &mut Ledger,
     context: Context,
 ) -> Result<Report> {
-    let Context { settings, samples, watch } = context;
+    let Context { settings, samples, watch, .. } = context;
     let (model, family) = (&mut *policy.model, &*policy.family);
-    let delta = settings.scheduled_kl(ledger.steps).unwrap_or_default();
-    let surrogate = Surrogate::with_bonuses(samples, family, settings, ledger.steps);
+    let delta = settings.scheduled_kl(ledger.progress(settings)).unwrap_or_default();
+    let surrogate = Surrogate::with_bonuses(samples, family, settings, ledger.progress(settings));
 
     // 1. g is the gradient of the surrogate at θ_old.
     let before = surrogate.differentiate(team, passes, model, &samples.states, -1.0).objective;
