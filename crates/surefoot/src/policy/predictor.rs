@@ -1,5 +1,7 @@
 //! Using a trained policy.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use surefoot_env::Rng;
 use surefoot_env::random::{self, RngExt};
 
@@ -12,24 +14,45 @@ use crate::streams::Stream;
 ///
 /// Observations and actions are flat (see [`Space`](surefoot_env::Space)), one row or many. A large batch
 /// is shared among the cores, which changes no result.
+///
+/// A clone has a random stream of its own, which follows from this one's seed and the number of earlier clones.
 pub struct Predictor {
     policy: Policy,
+    seed: u64,
     rng: Rng,
+    clones: AtomicU64,
     staff: Staff,
     actions: Vec<f32>,
 }
 
 impl Clone for Predictor {
     fn clone(&self) -> Self {
-        Self { rng: self.rng.clone(), ..Self::new(self.policy.clone()) }
+        let index = self.clones.fetch_add(1, Ordering::Relaxed);
+        Self::with_seed(self.policy.clone(), random::derive(self.seed, index))
     }
 }
 
 impl Predictor {
     /// A predictor whose random stream follows from the seed that `policy` was trained with.
     pub fn new(policy: Policy) -> Self {
-        let rng = random::stream(Stream::Prediction.seed(policy.description.seed));
-        Self { policy, rng, staff: Staff::default(), actions: Vec::new() }
+        let seed = Stream::Prediction.seed(policy.description.seed);
+        Self::with_seed(policy, seed)
+    }
+
+    /// A predictor whose random stream follows from `seed`.
+    pub fn with_seed(policy: Policy, seed: u64) -> Self {
+        let (rng, clones) = (random::stream(seed), AtomicU64::new(0));
+        Self { policy, seed, rng, clones, staff: Staff::default(), actions: Vec::new() }
+    }
+
+    /// The seed of its random stream.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// Starts the random stream that follows from `seed`.
+    pub fn reseed(&mut self, seed: u64) {
+        (self.seed, self.rng, self.clones) = (seed, random::stream(seed), AtomicU64::new(0));
     }
 
     /// The policy.
@@ -47,7 +70,9 @@ impl Predictor {
 
     /// The actions for `observations`, ready for an environment: the most likely ones, or samples.
     ///
-    /// `masks` has, for each row, a flag per discrete action that says whether it is allowed.
+    /// `masks` has, for each row, a flag per discrete action that says whether it is allowed. `None` allows
+    /// all, which is seldom right for a policy that [needs masks](Policy::needs_masks). A mask in the observation
+    /// holds either way.
     pub fn predict<T: Number>(
         &mut self,
         observations: &[T],
