@@ -26,7 +26,8 @@ struct Open {
 
 #[pyclass(frozen, module = "surefoot._native")]
 pub struct Agent {
-    open: Mutex<Option<Open>>,
+    /// Boxed, since Python aligns an object to 16 bytes, and parts of an agent are aligned to cache lines.
+    open: Mutex<Option<Box<Open>>>,
     /// Follows the agent's policy, and stays usable while the agent is busy or after it is closed.
     #[pyo3(get)]
     policy: Py<Policy>,
@@ -39,10 +40,10 @@ fn unavailable(why: &str) -> PyErr {
 impl Agent {
     fn wrap(py: Python, agent: surefoot::Agent) -> PyResult<Self> {
         let policy = Py::new(py, Policy::new(py, agent.policy().clone())?)?;
-        Ok(Self { open: Mutex::new(Some(Open { agent, progress: None })), policy })
+        Ok(Self { open: Mutex::new(Some(Box::new(Open { agent, progress: None }))), policy })
     }
 
-    fn with_slot<T>(&self, work: impl FnOnce(&mut Option<Open>) -> PyResult<T>) -> PyResult<T> {
+    fn with_slot<T>(&self, work: impl FnOnce(&mut Option<Box<Open>>) -> PyResult<T>) -> PyResult<T> {
         match self.open.try_lock() {
             Ok(mut slot) => work(&mut slot),
             Err(TryLockError::WouldBlock) => Err(unavailable("is in the middle of an iteration")),
@@ -117,7 +118,7 @@ impl Agent {
             Ok(open
                 .agent
                 .value_function()
-                .map(|function| ValueFunction(function, Arc::clone(&self.policy.get().spaces))))
+                .map(|function| ValueFunction(function.into(), Arc::clone(&self.policy.get().spaces))))
         })
     }
 
