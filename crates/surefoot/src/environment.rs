@@ -81,6 +81,11 @@ pub trait Source: Send + Sync {
         1
     }
 
+    /// Whether its environments would behave in worker processes just as they do in this one.
+    fn suits_workers(&self) -> Result<bool> {
+        Ok(true)
+    }
+
     /// The space of its observations.
     fn observation_space(&self) -> Result<Space>;
 
