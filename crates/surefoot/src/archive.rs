@@ -53,6 +53,8 @@ impl Deref for Data<'_> {
 #[derive(Default)]
 pub(crate) struct Archive<'a> {
     tensors: BTreeMap<String, Tensor<'a>>,
+    /// The version of the format that it was read from.
+    pub version: u64,
 }
 
 impl<'a> Archive<'a> {
@@ -157,7 +159,7 @@ impl<'a> Archive<'a> {
         let views = tensors.iter().map(|(name, view)| {
             (name.into(), (view.dtype(), view.shape().into(), Data::Bytes(view.data().into())))
         });
-        let mut archive = Self { tensors: views.collect() };
+        let mut archive = Self { tensors: views.collect(), version: envelope.version };
         let stored = archive.tensors.remove(CHECKSUM).map(|(_, _, bytes)| bytes);
         // A fuzzer cannot guess checksums, and would never reach what lies behind them.
         if stored.as_deref() != Some(&archive.checksum(header)) && !cfg!(fuzzing) {
