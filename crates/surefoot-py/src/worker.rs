@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -103,14 +104,34 @@ impl Runner {
 /// Ends this process `grace` seconds after `parent` is gone, even if an environment hangs with the GIL.
 #[pyfunction]
 pub fn die_with_parent(parent: u32, grace: f64) {
-    #[cfg(unix)]
     std::thread::spawn(move || {
-        while std::os::unix::process::parent_id() == parent {
-            std::thread::sleep(std::time::Duration::from_millis(100));
-        }
-        std::thread::sleep(std::time::Duration::from_secs_f64(grace));
+        wait_for_parent(parent);
+        std::thread::sleep(Duration::from_secs_f64(grace));
         std::process::exit(1);
     });
-    #[cfg(not(unix))]
-    let _ = (parent, grace);
+}
+
+/// An orphan gets another parent.
+#[cfg(unix)]
+fn wait_for_parent(parent: u32) {
+    while std::os::unix::process::parent_id() == parent {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+/// A process's handle is signalled when it ends. If there is none to be had, it has ended already.
+#[cfg(windows)]
+#[allow(unsafe_code)]
+fn wait_for_parent(parent: u32) {
+    use windows_sys::Win32::System::Threading::{
+        INFINITE, OpenProcess, PROCESS_SYNCHRONIZE, WaitForSingleObject,
+    };
+
+    // SAFETY: the arguments are plain numbers, and the handle stays open until this process ends.
+    unsafe {
+        let handle = OpenProcess(PROCESS_SYNCHRONIZE, 0, parent);
+        if !handle.is_null() {
+            WaitForSingleObject(handle, INFINITE);
+        }
+    }
 }
