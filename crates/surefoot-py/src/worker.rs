@@ -50,7 +50,8 @@ impl Drop for WorkerChannel {
 /// The worker's end: the collection loop on a group of Python environments, or on a built-in `Source`.
 #[pyclass(frozen, module = "surefoot._native")]
 pub struct Runner {
-    runner: Mutex<surefoot::collect::Runner>,
+    /// Boxed, since Python aligns an object to 16 bytes, and a runner is aligned to cache lines.
+    runner: Mutex<Box<surefoot::collect::Runner>>,
     features: Option<Features>,
     cancelled: AtomicBool,
     pulse: Arc<AtomicU64>,
@@ -81,7 +82,7 @@ impl Runner {
         }
         let features = features.map(|function| read_features(&function)).transpose()?;
         let runner = surefoot::collect::Runner::new(envs, share).map_err(to_python)?;
-        Ok(Self { runner: runner.into(), features, cancelled: false.into(), pulse })
+        Ok(Self { runner: Box::new(runner).into(), features, cancelled: false.into(), pulse })
     }
 
     /// Keeps the GIL, which the environments need at every step and give up now and then by themselves.
