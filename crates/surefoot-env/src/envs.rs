@@ -122,6 +122,11 @@ pub trait Envs: Send {
         Ok(Vec::new())
     }
 
+    /// Every name that `env` has something for about that episode, logged or not.
+    fn episode_info_keys(&mut self, _env: usize) -> Result<Vec<String>, EnvError> {
+        Ok(Vec::new())
+    }
+
     /// How many environments have failed and been replaced since the last call.
     fn take_restarts(&mut self) -> u64 {
         0

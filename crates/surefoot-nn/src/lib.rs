@@ -14,7 +14,7 @@ mod kernel;
 mod layout;
 mod model;
 mod network;
-mod offload;
+pub mod offload;
 mod optimizer;
 mod passes;
 mod scorer;

@@ -174,7 +174,7 @@ impl Learner {
         if let Some(baseline) = &mut self.linear_baseline {
             baseline.fit(team, &self.policy, rollout, &samples.targets)?;
         }
-        self.policy.has_met_masks |= samples.old.is_masked();
+        self.policy.has_met_masks |= rollout.has_met_masks;
         let ledger = &mut self.ledger;
         let has_settled = settings.has_settled(ledger.progress(settings));
         if let Some(moments) = ledger.observations.as_mut().filter(|_| !has_settled) {

@@ -68,6 +68,7 @@ impl Agent {
 
     /// Saves to the run folder, writes its report, and lets other processes open it.
     pub fn finish(&mut self) -> Result<()> {
+        self.report_missing_info_keys();
         let saved = self.save_checkpoint().and_then(|()| match self.folder.as_mut() {
             Some(saving) if saving.folder.has_begun() && saving.reported < self.history.len() => {
                 saving.reported = self.history.len();
@@ -90,7 +91,7 @@ impl Agent {
     }
 
     fn config(&self) -> ConfigFile {
-        ConfigFile::of_run(&self.settings, self.env.0.name(), self.budget)
+        ConfigFile::of(&self.settings, &self.env, self.budget)
     }
 
     /// The curves, the score and the diagnosis of the run so far.

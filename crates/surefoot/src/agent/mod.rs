@@ -3,6 +3,7 @@
 mod asynchronous;
 mod batch;
 mod diagnostics;
+mod info_keys;
 mod learn;
 mod migration;
 mod probe;
@@ -63,6 +64,7 @@ pub struct Agent {
     first_returns: Vec<f64>,
     folder: Option<Saving>,
     notices: Vec<String>,
+    info_keys: info_keys::InfoKeys,
 }
 
 /// What an agent with a run folder keeps in order to save at any moment.

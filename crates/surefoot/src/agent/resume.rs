@@ -36,13 +36,6 @@ impl Resumable {
         EnvName::choose(named, self.config.env_name())
     }
 
-    /// What [`Agent::set_task`] last kept, which is needed before the environments are made. It is empty by default.
-    pub fn task(&self) -> Result<Vec<u8>> {
-        let path = self.folder.path.join(CHECKPOINT_FILE);
-        let read = || checkpoint::task(&files::read(&path, archive::MAX_BYTES)?);
-        Ok(path.exists().then(read).transpose().map_err(|error| error.in_file(&path))?.unwrap_or_default())
-    }
-
     /// Makes the run go on with one thread in this process, wherever it was meant to collect.
     pub fn confine(&mut self) {
         let settings = &mut self.config.settings;
@@ -78,10 +71,14 @@ impl Resumable {
             migration::upgrade_run(checkpoint, &mut settings, config.steps, &folder.path, &code)?;
         }
         let lengths = checkpoint.as_ref().map_or([0; 2], |checkpoint| checkpoint.log_lengths);
+        let earlier =
+            checkpoint.as_ref().map(|checkpoint| config.env_record(checkpoint.learner.task.to_vec()));
+        let env = env.for_run(settings.seed, earlier.as_ref())?;
         let history = folder.rewind(lengths)?;
         let first_returns = first_returns(&folder.path)?;
         let mut agent = Agent::assemble(env, settings, code, Some(folder), checkpoint, watch)?;
         (agent.history, agent.budget, agent.first_returns) = (history, config.steps, first_returns);
+        agent.set_task(agent.env.0.record().task);
         let lost_episodes =
             agent.folder.iter().flat_map(|saving| &saving.envs).any(|state| state.snapshot.is_none());
         if lost_episodes && agent.steps() > 0 && agent.settings.n_episodes.is_none() {

@@ -1,5 +1,6 @@
 //! The loop itself. A round is one iteration, or many tiny ones, and takes effect whole or not at all.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use super::{Agent, Batch};
@@ -18,6 +19,7 @@ const KEPT_EPISODES: usize = 10_000;
 pub(super) struct Round {
     pub report: Report,
     pub episodes: Vec<Episode>,
+    pub info_keys: BTreeSet<String>,
     pub collect_seconds: f64,
     pub reward_range: Option<[f64; 2]>,
 }
@@ -25,6 +27,7 @@ pub(super) struct Round {
 impl Round {
     pub fn add(&mut self, rollout: &Rollout, collect_seconds: f64) {
         self.collect_seconds += collect_seconds;
+        self.info_keys.extend(rollout.info_keys.iter().cloned());
         let widen = |[low, high]: [f64; 2], &reward: &f64| {
             [if reward < low { reward } else { low }, if reward > high { reward } else { high }]
         };
@@ -136,6 +139,7 @@ impl Agent {
         let (start, before, mut round) = (Instant::now(), self.learner.clone(), Round::default());
         let attempt = || -> Result<Record> {
             work(self, &mut round)?;
+            self.check_info_keys(&round.info_keys, round.episodes.len())?;
             let mut record = self.diagnose(&round)?;
             record.eval_return = self.evaluate_if_due(watch)?;
             let envs = self.folder.is_some().then(|| self.crew.state(watch)).transpose()?;
@@ -180,6 +184,13 @@ impl Agent {
             (self.learner.task, self.learner.ledger.best_return) = (changes.into(), None);
             self.folder.iter_mut().for_each(|saving| saving.unsaved = true);
         }
+    }
+
+    /// Gives up the episodes under way, as it has to when something else has stepped the environments.
+    pub fn abandon_episodes(&mut self, watch: &dyn Watch) -> Result<()> {
+        self.return_to_boundary(watch)?;
+        self.crew.abandon_episodes(watch)?;
+        self.change_envs(watch, || ())
     }
 
     /// Puts the environments back where the last whole round left them, so that a failed one leaves no trace.

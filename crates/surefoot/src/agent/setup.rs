@@ -40,7 +40,7 @@ impl Agent {
         let code = code.fitted(&settings)?;
         let folder =
             settings.out.as_deref().map(|path| RunFolder::create(path, settings.overwrite)).transpose()?;
-        Self::assemble(env, settings, code, folder, None, watch)
+        Self::assemble(env.for_run(settings.seed, None)?, settings, code, folder, None, watch)
     }
 
     pub(super) fn assemble(
@@ -95,6 +95,7 @@ impl Agent {
             first_returns: Vec::new(),
             folder: None,
             notices: Vec::new(),
+            info_keys: Default::default(),
             settings,
             env,
             code,
@@ -193,6 +194,7 @@ fn fresh_learner(
         env: env.0.name(),
         max_episode_steps: settings.max_episode_steps,
         action_masking: settings.action_masking,
+        obeys_observed_mask: settings.action_masking,
         seed: settings.seed,
     };
     let mut policy = match start {
@@ -202,7 +204,7 @@ fn fresh_learner(
             let kept =
                 if policy.encoder.is_dense() { &description.observation_space } else { policy.frame_space() };
             let description = Description { observation_space: kept.clone(), ..description };
-            policy.redescribed(description)
+            policy.redescribed(description)?
         }
         None => {
             Policy::build(description, code, Some((&mut rng, settings.log_std_init as f32)), MAX_PARAMETERS)?

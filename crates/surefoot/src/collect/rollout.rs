@@ -1,5 +1,6 @@
 //! What collection returns.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -82,6 +83,10 @@ pub(crate) struct Rollout {
     pub finals: Vec<f32>,
     /// Their `steps` count from the start of the rollout, within their own environment.
     pub episodes: Vec<Episode>,
+    /// Every key that was in the last `info` of one of them.
+    pub info_keys: BTreeSet<String>,
+    /// Whether a mask from outside the observation has forbidden an action by now.
+    pub has_met_masks: bool,
     pub restarts: u64,
     pub vines: Vines,
 }
@@ -131,6 +136,8 @@ impl Rollout {
         self.rewards.clear();
         self.segments.clear();
         self.episodes.clear();
+        self.info_keys.clear();
+        self.has_met_masks = false;
         self.restarts = 0;
         self.vines = Vines::default();
     }
@@ -149,6 +156,8 @@ impl Rollout {
         self.segments.extend(other.segments.iter().map(shifted));
         self.finals.extend(&other.finals);
         self.episodes.extend_from_slice(&other.episodes);
+        self.info_keys.extend(other.info_keys.iter().cloned());
+        self.has_met_masks |= other.has_met_masks;
         self.restarts += other.restarts;
         self.vines.states.extend(other.vines.states.iter().map(|row| row + offset as u32));
         self.vines.branches.extend(&other.vines.branches);

@@ -1,5 +1,7 @@
 //! The collection loop.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use surefoot_env::random::{self, RngExt};
 use surefoot_env::{EnvSpec, Envs, NoSnapshot, Rng, Snapshot, Status};
@@ -8,6 +10,7 @@ use surefoot_nn::Team;
 use super::rollout::{End, Episode, Rollout, Segment};
 use super::stage::{Rules, Stage, Tally};
 use super::vine::{Roots, VinePlan};
+use crate::environment::RAW_RETURN;
 use crate::error::Result;
 use crate::policy::Policy;
 use crate::settings::Settings;
@@ -154,6 +157,7 @@ impl Runner {
         if let Some(roots) = roots {
             roots.branch(self, policy, watch)?;
         }
+        self.tracks[0].has_met_masks = self.stage.masks.has_needed_given;
         self.tracks[0].restarts = self.stage.envs.take_restarts();
         self.resting = matches!(plan.quota, Quota::Steps(_)).then_some(resting);
         Ok(())
@@ -206,11 +210,12 @@ impl Runner {
         let Tally { steps: length, reward: total_reward } = stage.tallies[env];
         if let Some(end) = end {
             close(stage, policy, row, track, end)?;
-            let info = stage.envs.episode_info(env)?.into_iter().collect();
+            let mut info: BTreeMap<_, _> = stage.envs.episode_info(env)?.into_iter().collect();
+            track.info_keys.extend(stage.envs.episode_info_keys(env)?);
             track.episodes.push(Episode {
                 env: stage.first + env,
                 steps: track.rows() as u64,
-                total_reward,
+                total_reward: info.remove(RAW_RETURN).unwrap_or(total_reward),
                 length,
                 info,
             });

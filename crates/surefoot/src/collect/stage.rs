@@ -7,7 +7,7 @@ use surefoot_env::{Envs, FrameStack, Outcome, Status};
 use surefoot_nn::Team;
 
 use crate::error::{Error, Result};
-use crate::policy::{Actor, Distribution, Policy, check_spaces};
+use crate::policy::{Actor, Distribution, MaskJoiner, Policy, check_spaces};
 use crate::spacing::{resize, spaced};
 
 /// How far an episode has come.
@@ -37,6 +37,7 @@ pub(crate) struct Stage {
     pub first: usize,
     time_limit: u64,
     masking: bool,
+    pub masks: MaskJoiner,
     clips_rewards: bool,
     width: usize,
     /// If frames are stacked: how, and the environments' own observations.
@@ -63,6 +64,7 @@ impl Stage {
             first,
             time_limit: rules.max_episode_steps.or(spec.max_episode_steps).unwrap_or(u64::MAX),
             masking: rules.action_masking,
+            masks: MaskJoiner::default(),
             clips_rewards: rules.clip_rewards,
             stack: stack.transpose().map_err(Error::Invalid)?.map(|stack| (stack, Vec::new())),
             width: spec.observation_space.width() * rules.frame_stack,
@@ -177,7 +179,8 @@ impl Stage {
         let family = &*policy.family;
         self.actor.compute(team, policy, &self.observations)?;
         for row in 0..if self.masking && family.logits > 0 { self.active.len() } else { 0 } {
-            if let Some(mask) = self.envs.mask(self.active[row])?
+            let given = self.envs.mask(self.active[row])?;
+            if let Some(mask) = self.masks.join(policy, &self.observations[row * self.width..], given)
                 && let Err(fault) = family.apply_mask(mask, &mut self.actor.outputs[row * family.width..])
             {
                 return Err(self.fault(row, &fault));
@@ -273,6 +276,8 @@ impl Stage {
     pub fn mask(&mut self, policy: &Policy, row: usize) -> Result<Option<Vec<bool>>> {
         let mask =
             if self.masking && policy.family.logits > 0 { self.envs.mask(self.active[row])? } else { None };
+        let mut masks = MaskJoiner::default();
+        let mask = masks.join(policy, &self.observations[row * self.width..], mask);
         Ok(mask.filter(|mask| policy.family.apply_mask(mask, &mut []).is_ok()).map(<[bool]>::to_vec))
     }
 }

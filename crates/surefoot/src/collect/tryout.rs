@@ -26,6 +26,7 @@ fn random_policy(envs: &dyn Envs, action_masking: bool) -> Result<Policy> {
         env: None,
         max_episode_steps: None,
         action_masking,
+        obeys_observed_mask: action_masking,
         seed: 0,
     };
     Policy::build(description, &Default::default(), None, MAX_PARAMETERS)

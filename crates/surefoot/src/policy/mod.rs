@@ -12,6 +12,7 @@ mod file;
 pub(crate) mod images;
 pub mod networks;
 mod normalizer;
+mod observed_mask;
 mod onnx;
 mod packing;
 mod predictor;
@@ -29,6 +30,8 @@ pub use features::{FeatureFunction, Features};
 use images::Image;
 pub(crate) use networks::{Blueprint, Networks, Role, check_passes};
 pub(crate) use normalizer::{Moments, Normalizer};
+pub(crate) use observed_mask::MaskJoiner;
+pub use observed_mask::ObservedMask;
 pub use predictor::Predictor;
 use serde::{Deserialize, Serialize};
 pub use staff::Number;
@@ -60,6 +63,9 @@ pub(crate) struct Description {
     pub env: Option<EnvName>,
     pub max_episode_steps: Option<u64>,
     pub action_masking: bool,
+    /// Whether a mask in the observation counts too. In files of version 1 it is only a feature.
+    #[serde(default)]
+    pub obeys_observed_mask: bool,
     pub seed: u64,
 }
 
@@ -72,7 +78,8 @@ pub struct Policy {
     pub(crate) model: Box<dyn Model>,
     pub(crate) family: Arc<Family>,
     pub(crate) bounds: Arc<Bounds>,
-    /// Whether a mask has ever forbidden an action in its training.
+    observed_mask: Option<Arc<ObservedMask>>,
+    /// Whether a mask from outside the observation has ever forbidden an action in its training.
     pub(crate) has_met_masks: bool,
 }
 
@@ -110,15 +117,17 @@ impl Policy {
             _ => architecture.model(&encoder, 0, head, max_parameters)?,
         };
         let bounds = Bounds::new(action_space).into();
-        Ok(Self {
+        Self {
             description: description.into(),
             stack,
             encoder,
             model,
             family: family.into(),
             bounds,
+            observed_mask: None,
             has_met_masks: false,
-        })
+        }
+        .with_observed_mask()
     }
 
     /// Makes a built-in network learn in `networks`.
@@ -151,8 +160,8 @@ impl Policy {
     }
 
     /// The same weights, described otherwise in ways that change no shape.
-    pub(crate) fn redescribed(self, description: Description) -> Self {
-        Self { description: description.into(), ..self }
+    pub(crate) fn redescribed(self, description: Description) -> Result<Self> {
+        Self { description: description.into(), ..self }.with_observed_mask()
     }
 
     /// The space of actions.

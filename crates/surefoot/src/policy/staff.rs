@@ -3,7 +3,7 @@
 use surefoot_nn::{Team, ThreadPool, wide};
 
 use super::actor::TILE_ROWS;
-use super::{Actor, Policy};
+use super::{Actor, MaskJoiner, Policy};
 use crate::error::{Error, Result, refuse};
 use crate::settings::cores;
 
@@ -40,6 +40,7 @@ pub(super) struct Staff {
 pub(super) struct Worker {
     pub actor: Actor,
     floats: Vec<f32>,
+    masks: MaskJoiner,
     pub samples: Vec<f32>,
     failure: Option<Error>,
 }
@@ -79,10 +80,12 @@ impl Staff {
                 let tile = T::floats(tile, &mut worker.floats);
                 policy.check_observations(tile, first)?;
                 worker.actor.compute(&mut Team::default(), policy, tile)?;
-                if let Some(masks) = masks {
-                    let outputs = worker.actor.outputs.chunks_mut(family.width);
-                    for (mask, outputs) in masks[first * family.logits..].chunks(family.logits).zip(outputs) {
-                        family.apply_mask(mask, outputs).map_err(Error::Invalid)?;
+                if masks.is_some() || policy.observed_mask.is_some() {
+                    for (row, outputs) in worker.actor.outputs.chunks_mut(family.width).enumerate() {
+                        let given = masks.map(|all| &all[(first + row) * family.logits..][..family.logits]);
+                        if let Some(mask) = worker.masks.join(policy, &tile[row * raw_width..], given) {
+                            family.apply_mask(mask, outputs).map_err(Error::Invalid)?;
+                        }
                     }
                 }
                 finish(worker, first, results);

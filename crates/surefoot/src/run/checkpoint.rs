@@ -63,12 +63,6 @@ fn put_optimizer(archive: &mut Archive, owner: &str, optimizer: &Optimizer, mode
     steps
 }
 
-/// The [`Learner::task`] in a checkpoint.
-pub(crate) fn task(bytes: &[u8]) -> Result<Vec<u8>> {
-    let (archive, _): (_, Header) = Archive::read(FORMAT, bytes).map_err(Error::damaged)?;
-    Ok(archive.bytes("task").unwrap_or_default().into())
-}
-
 /// Reads a checkpoint of a run with these `settings`.
 pub(crate) fn decode(bytes: &[u8], settings: &Settings, code: &UserCode) -> Result<Checkpoint> {
     let (archive, header): (_, Header) = Archive::read(FORMAT, bytes).map_err(Error::damaged)?;
@@ -78,12 +72,7 @@ pub(crate) fn decode(bytes: &[u8], settings: &Settings, code: &UserCode) -> Resu
     learner.task = archive.bytes("task").unwrap_or_default().into();
     let envs = fill(&mut learner, &archive, &header, settings)
         .map_err(|reason| Error::damaged(format!("it does not fit the run's settings: {reason}")))?;
-    Ok(Checkpoint {
-        learner,
-        envs,
-        log_lengths: header.log_lengths,
-        is_version_1: archive.bytes("task").is_err(),
-    })
+    Ok(Checkpoint { learner, envs, log_lengths: header.log_lengths, is_version_1: archive.version == 1 })
 }
 
 fn fill(

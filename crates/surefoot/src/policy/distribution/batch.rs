@@ -63,6 +63,7 @@ impl Distributions {
         resize(&mut self.exps, len);
     }
 
+    #[cfg(test)]
     pub fn is_masked(&self) -> bool {
         self.is_masked
     }

@@ -2,6 +2,7 @@
 
 mod bases;
 mod graph;
+mod masks;
 mod network;
 mod proto;
 
@@ -10,7 +11,6 @@ use std::path::Path;
 use graph::Graph;
 use surefoot_env::{Dtype, Element, Space};
 
-use super::family::FORBIDDEN;
 use super::{Architecture, Policy};
 use crate::error::{Result, refuse};
 use crate::files;
@@ -18,15 +18,16 @@ use crate::files;
 impl Policy {
     /// Writes the graph to `path`. It has an input for each array of an observation, and an output for each of an action.
     ///
-    /// With `masks` there is one more input, `action_mask`; by default, if training met any.
+    /// With `masks` there is one more input, `action_mask`; by default, if it [needs one](Policy::needs_masks).
     pub fn export_onnx(&self, path: impl AsRef<Path>, masks: Option<bool>) -> Result<()> {
-        let (mut graph, masks) = (Graph::default(), masks.unwrap_or(self.has_met_masks));
+        let (mut graph, masks) = (Graph::default(), masks.unwrap_or(self.needs_masks()));
         if masks && self.family.logits == 0 {
             refuse!("masks are for discrete actions, and this policy has none");
         }
         let leaves = named_leaves(self.observation_space(), "observation");
-        let flat: Vec<_> = leaves.iter().map(|(name, leaf)| read(&mut graph, name, leaf)).collect();
-        let mut outputs = match self.description.architecture {
+        let mut flat: Vec<_> = leaves.iter().map(|(name, leaf)| read(&mut graph, name, leaf)).collect();
+        masks::raise_to_floor(&mut graph, self, &mut flat);
+        let outputs = match self.description.architecture {
             Architecture::User | Architecture::FeatureFunction { .. } => {
                 refuse!("the policy runs your own code, which cannot go into the graph")
             }
@@ -35,13 +36,8 @@ impl Policy {
             }
             _ => bases::outputs(&mut graph, self, &flat),
         };
-        let all = outputs.clone();
-        if masks {
-            let mask = graph.input("action_mask", Dtype::Bool, &[self.family.logits]);
-            let (logits, forbidden) = (graph.slice(&all, 0..self.family.logits), graph.floats(&[FORBIDDEN]));
-            outputs = graph.apply("Where", &[&mask, &logits, &forbidden]);
-        }
-        self.write_actions(&mut graph, &outputs, &all);
+        let logits = masks::logits(&mut graph, self, &flat, &outputs, masks);
+        self.write_actions(&mut graph, &logits, &outputs);
         files::replace(path.as_ref(), &graph.into_bytes())
     }
 
