@@ -1,6 +1,8 @@
 """Each finding fires on an environment or a run that is broken in that way, and no fault on healthy ones."""
 
+import json
 import time
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -94,6 +96,65 @@ def test_fine_tuning_a_solved_task_is_no_fault():
     assert not faults(sf.PPO("CartPole-v1", init_policy="solved.safetensors").learn(50_000).report())
 
 
+def said_of(returns, kl=0.01, entropy=1.0, records=20, config="", **late):
+    """The faults of a run with these episodes, which are spread evenly over its records."""
+    Path("run").mkdir(exist_ok=True)
+    Path("run/config.toml").write_text(f'algorithm = "ppo"\n{config}')
+    episodes = (
+        {"env": 0, "steps": 10 * at, "return": value, "length": 10, "info": {}} for at, value in enumerate(returns, 1)
+    )
+    Path("run/episodes.jsonl").write_text("".join(json.dumps(episode) + "\n" for episode in episodes))
+    with Path("run/metrics.jsonl").open("w") as log:
+        for at in range(1, records + 1):
+            count = len(returns) * at // records
+            record = {"iteration": at, "steps": 10 * len(returns) * at // records, "episodes": count}
+            if count:
+                record |= {"episode_return": np.mean(returns[:count][-100:]), "episode_length": 10}
+            print(json.dumps(record | {"kl": kl, "entropy": entropy} | late), file=log)
+    return faults(sf.report("run"))
+
+
+def rising(count, gain):
+    return gain * np.minimum(np.arange(count) / (0.5 * count), 1) ** 2
+
+
+def with_penalties(returns):
+    return np.where(np.isin(np.arange(len(returns)), [3, 90]), -1e9, returns)
+
+
+@pytest.mark.parametrize(
+    ("draw", "facts"),
+    [
+        pytest.param(lambda rng: rng.normal(rising(20_000, 0.25), 1), {}, id="noisy"),
+        pytest.param(lambda rng: 1.0 * (rng.random(3000) < 0.1 + rising(3000, 0.15)), {}, id="sparse"),
+        pytest.param(lambda rng: rng.normal(rising(40, 2), 1), {}, id="few episodes"),
+        pytest.param(lambda rng: with_penalties(rng.normal(rising(1000, 1), 1)), {}, id="huge penalties"),
+        pytest.param(lambda rng: rng.normal(100, 1, 60), {"records": 600}, id="learned in the first episodes"),
+        pytest.param(lambda rng: rng.normal(100, 1, 1000), {"entropy": 0.1}, id="began trained"),
+        pytest.param(lambda rng: rng.normal(100, 1, 1000), {"config": 'policy = "user"'}, id="own network"),
+        pytest.param(lambda rng: rng.normal(0, 1, 1000), {"eval_return": 3}, id="better without noise"),
+    ],
+)
+def test_a_run_that_has_learned_is_not_called_random(draw, facts):
+    for seed in range(5):
+        assert "no_better_than_random" not in said_of(draw(np.random.default_rng(seed)), **facts)
+
+
+@pytest.mark.parametrize("count", [200, 1000, 10_000])
+@pytest.mark.parametrize(
+    "draw", [lambda rng, count: rng.normal(-50, 9, count), lambda rng, count: 1.0 * (rng.random(count) < 0.3)]
+)
+def test_a_run_that_has_not_learned_is(draw, count):
+    said = ["no_better_than_random" in said_of(draw(np.random.default_rng(seed), count)) for seed in range(10)]
+    assert sum(said) >= 9
+
+
+def test_learning_within_long_episodes_is_no_fault():
+    agent = sf.PPO(lambda: Match(1500), n_envs=1, n_steps=64, gamma=0.1, learning_rate=0.01, workers=0).learn(48_000)
+    assert agent.history[-1]["episode_return"] > 1400
+    assert not faults(agent.report())
+
+
 class Unseeded(Match):
     def observe(self):
         self.cue = np.random.randint(3)
@@ -116,6 +177,15 @@ def observing(change):
 )
 def test_a_broken_environment_is_found(kind, env):
     assert kind in faults(sf.check(env))
+
+
+def test_a_dummy_observation_at_termination_is_no_fault():
+    class Dummy(Match):
+        def step(self, action):
+            observation, *rest = super().step(action)
+            return observation - 9999 * rest[1], *rest
+
+    assert not faults(sf.check(lambda: Dummy(1)))
 
 
 def test_what_is_only_worth_knowing_is_no_fault():

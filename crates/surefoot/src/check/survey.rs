@@ -74,7 +74,10 @@ impl Survey {
                 } else {
                     outcome.status
                 };
-                self.see(&episode.last, episode.length);
+                // Nothing acts on the observation that ends a task, so it may be a dummy.
+                if episode.end != Status::Terminated {
+                    self.see(&episode.last, episode.length);
+                }
                 self.rewards = (self.rewards.0.min(outcome.reward), self.rewards.1.max(outcome.reward));
                 if !outcome.reward.is_finite() && self.unusable.is_none() {
                     let what = format!(
@@ -117,7 +120,7 @@ impl Survey {
                 "non_finite",
                 "Values are not finite",
                 evidence,
-                "Training stops at such a value: clip it, or end the episode before it.",
+                "Training stops at such a value: return a finite one, of any size, or end the episode there.",
             ),
         });
         // Most pixels of any picture stand still.

@@ -3,6 +3,7 @@
 //! Most symptoms also occur in runs that do well: a solved task needs no entropy, and leaves a critic nothing to
 //! explain. So a symptom is a fault only if the run has failed, and otherwise a note.
 
+use super::gain::{START_EPISODES, Sample, no_gain};
 use super::statistics::mean;
 use crate::finding::{Finding, short};
 use crate::learner::RECENT_EPISODES;
@@ -11,7 +12,7 @@ use crate::run::Record;
 /// A shorter run has not had its chance.
 const MIN_RECORDS: usize = 10;
 
-/// What the untrained policy scored, and how far a later mean must lie above that to be more than luck.
+/// What the run scored at first, and how far a later mean must lie above that to be more than luck.
 #[derive(Clone, Copy)]
 struct Start {
     mean: f64,
@@ -21,20 +22,15 @@ struct Start {
 /// `first_returns` are those of the first episodes, whose policy `was_random` unless the run fine-tunes another.
 pub(super) fn diagnose(records: &[Record], first_returns: &[f64], was_random: bool) -> Vec<Finding> {
     let Some(last) = records.last().filter(|_| records.len() >= MIN_RECORDS) else { return Vec::new() };
-    let (count, centre) = (first_returns.len() as f64, mean(first_returns));
-    let start = (count >= 4.0 && last.episodes >= 2 * count as u64).then(|| {
-        let variance =
-            first_returns.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (count - 1.0);
-        let error =
-            (variance * (count.recip() + (last.episodes.min(RECENT_EPISODES as u64) as f64).recip())).sqrt();
-        Start { mean: centre, margin: 3.0 * error + 1e-6 * centre.abs() }
+    let first = Sample::of(&first_returns[..first_returns.len().min(START_EPISODES)]);
+    let start = (first.count >= 4.0 && last.episodes >= 2 * first.count as u64).then(|| {
+        let error = first.error_against(last.episodes.min(RECENT_EPISODES as u64) as f64);
+        Start { mean: first.mean, margin: 3.0 * error + 1e-6 * first.mean.abs() }
     });
     let unseen = unseen_reward(records).filter(|_| was_random);
-    let failures = [
-        start.filter(|_| was_random).and_then(|start| no_gain(last, start)),
-        start.and_then(|start| fall(records, start)),
-        unseen,
-    ];
+    // A run that fell had learned before.
+    let fallen = start.and_then(|start| fall(records, start));
+    let failures = [fallen.or_else(|| no_gain(records, first_returns).filter(|_| was_random)), unseen];
     let mut findings: Vec<_> = failures.into_iter().flatten().collect();
     let has_failed = !findings.is_empty();
     let late = &records[records.len() * 3 / 4..];
@@ -48,22 +44,6 @@ pub(super) fn diagnose(records: &[Record], first_returns: &[f64], was_random: bo
 
 fn mean_of(records: &[Record], of: impl Fn(&Record) -> Option<f64>) -> Option<f64> {
     Some(mean(&records.iter().filter_map(of).collect::<Vec<_>>())).filter(|mean| !mean.is_nan())
-}
-
-fn no_gain(last: &Record, start: Start) -> Option<Finding> {
-    let score = last.episode_return.filter(|&score| score <= start.mean + start.margin)?;
-    Some(Finding::fault(
-        "no_better_than_random",
-        "No better than a random policy",
-        format!(
-            "The last episodes averaged {}, and the first, untrained ones {} ± {}.",
-            short(score),
-            short(start.mean),
-            short(start.margin)
-        ),
-        "Run surefoot check on the environment, and train for more steps. If rewards come late, raise gamma; if one \
-         observation does not tell the state, set frame_stack.",
-    ))
 }
 
 fn fall(records: &[Record], start: Start) -> Option<Finding> {
@@ -98,8 +78,12 @@ fn unseen_reward(records: &[Record]) -> Option<Finding> {
 
 fn collapse(late: &[Record]) -> Option<Finding> {
     let evidence = match mean_of(late, |record| record.action_std) {
-        Some(std) => (std < 0.02)
-            .then(|| format!("The actions' noise ended at {} of their half range.", short(std)))?,
+        Some(std) => (std < 0.02).then(|| {
+            format!(
+                "The actions' standard deviation ended at {}, so the policy tries nothing new.",
+                short(std)
+            )
+        })?,
         None => {
             mean_of(late, |record| Some(record.entropy)).filter(|&entropy| entropy < 0.02).map(|entropy| {
                 format!("The entropy ended at {} nats, so the policy tries nothing new.", short(entropy))
@@ -144,7 +128,7 @@ fn saturation(late: &[Record]) -> Option<Finding> {
         "actions_at_bounds",
         "Actions are stuck at their bounds",
         format!("Late in the run, {:.0}% of the mean actions lay beyond a bound.", 100.0 * share),
-        "Widen the action space if it is too tight. Otherwise lower learning_rate or log_std_init, or charge for large actions.",
+        "The best actions may lie at the bounds. If they should not, lower learning_rate, or charge for large actions.",
     ))
 }
 

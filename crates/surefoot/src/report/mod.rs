@@ -3,6 +3,7 @@
 mod chart;
 mod comparison;
 mod diagnosis;
+mod gain;
 mod html;
 mod run;
 mod seeds;

@@ -11,8 +11,8 @@ use crate::finding::Finding;
 use crate::run::{CONFIG_FILE, EPISODES_FILE, METRICS_FILE, Record, read_lines};
 use crate::settings::ConfigFile;
 
-/// The episodes that stand for the untrained policy.
-pub(crate) const FIRST_EPISODES: usize = 16;
+/// The episodes whose returns the diagnosis gets one by one.
+pub(crate) const FIRST_EPISODES: usize = 2000;
 /// A long run's records are averaged into this many points.
 const POINTS: usize = 200;
 
@@ -78,6 +78,11 @@ pub struct Run {
     points: Vec<Point>,
 }
 
+/// Whether the first policy is known to be untrained. The user's own network may have learned before.
+fn starts_untrained(config: &ConfigFile) -> bool {
+    config.setting("init_policy").is_none() && config.setting("policy").is_none_or(|policy| policy != "user")
+}
+
 fn as_text<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&path.display())
 }
@@ -103,7 +108,7 @@ impl Run {
             seconds: last.first().map_or(0.0, |last| last.seconds),
             collect_seconds: records.iter().map(|record| record.collect_seconds).sum(),
             score: last.first().and_then(|last| last.episode_return),
-            findings: diagnose(records, first_returns, config.setting("init_policy").is_none()),
+            findings: diagnose(records, first_returns, starts_untrained(&config)),
             points: earlier
                 .chunks(earlier.len().div_ceil(POINTS).max(1))
                 .chain(last.chunks(1))
