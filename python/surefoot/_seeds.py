@@ -38,6 +38,8 @@ def train(
     the report's `failures`. By default `out` is a new folder under `runs`.
     """
     values, own = split(settings | {"out": out})
+    if "seed" in values and isinstance(seeds, Iterable):
+        raise ValueError("seed has no effect beside a list of seeds: pass a number of seeds, which count from seed")
     first = values.pop("seed", 0)
     listed = seeds if isinstance(seeds, Iterable) else range(first, first + whole("seeds", seeds, 1))
     total = None if steps is None else whole("steps", steps)
@@ -72,8 +74,10 @@ def run_seeds(group: _native.Seeds, source: Source, own: dict[str, Any], steps: 
     code = bind(source.spec, **own)[0]
     source.close()
     with stop_on_sigterm():
-        native, failures = group.run(source.native, code, steps, bar_target(bar))
-    report = Report(native, _native.Report.usual_path([group.path]))
+        native, failures, folder, notices = group.run(source.native, code, steps, bar_target(bar))
+    report = Report(native, _native.Report.usual_path([folder]))
+    for notice in notices:
+        warnings.warn(notice, stacklevel=3)
     report.failures = dict(failures)
     if len(failures) == sum(len(group["runs"]) for group in report.groups):
         raise failures[0][1]

@@ -29,12 +29,30 @@ fn keywords(text: &str) -> Result<Overrides, String> {
         return serde_json::from_str(text).map_err(|error| error.to_string());
     }
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
-    // Python's spellings too, since "False" as text would count as true there.
-    let value = match value {
-        "True" => true.into(),
-        "False" => false.into(),
-        "None" => Value::Null,
-        _ => serde_json::from_str(value).unwrap_or_else(|_| value.into()),
+    Ok([(key.trim().into(), keyword_value(value)?)].into_iter().collect())
+}
+
+/// What is no JSON is text. An environment may take any text as true, so what was meant otherwise is not passed on.
+fn keyword_value(text: &str) -> Result<Value, &'static str> {
+    let fraction = text.trim().parse::<f64>().ok().filter(|number| number.is_finite() && text.contains('.'));
+    let is_keyword = |part: &str| {
+        part.split_once('=')
+            .is_some_and(|(key, _)| key.trim().chars().all(|c| c.is_alphanumeric() || c == '_'))
     };
-    Ok([(key.into(), value)].into_iter().collect())
+    Ok(match text.trim() {
+        _ if let Ok(value) = serde_json::from_str(text) => value,
+        _ if let Some(number) = fraction => number.into(),
+        "True" | "TRUE" => true.into(),
+        "False" | "FALSE" => false.into(),
+        "None" => Value::Null,
+        word if word.starts_with(['[', '{', '(']) => {
+            return Err(
+                r#"write a list or a table as JSON, such as [1, true, "a"], and text like this in double quotes"#,
+            );
+        }
+        word if word.split(',').skip(1).any(is_keyword) => {
+            return Err("repeat the flag for each KEY=VALUE, and write text like this in double quotes");
+        }
+        _ => text.into(),
+    })
 }

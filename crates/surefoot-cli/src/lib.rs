@@ -5,6 +5,7 @@ mod arguments;
 mod check;
 mod eval;
 mod export;
+mod follow_up;
 mod list;
 mod output;
 mod report;

@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
-use std::path::Path;
 
 use surefoot::{Error, Result};
 
@@ -33,10 +32,4 @@ impl Output {
 /// Unlike `eprintln!`, this survives a closed terminal, so a run is still saved.
 pub fn tell(message: impl Display) {
     let _ = writeln!(std::io::stderr(), "{message}");
-}
-
-/// `path` as it would be typed into a shell.
-pub fn quoted(path: &Path) -> String {
-    let text = path.display().to_string();
-    shlex::try_quote(&text).map_or_else(|_| text.clone(), Into::into)
 }

@@ -10,11 +10,12 @@ use indicatif::{HumanCount, ProgressDrawTarget};
 use serde_json::json;
 use surefoot::run::{Group, POLICY_FILE, Progress, REPORT_FILE, new_folder, parse_seeds};
 use surefoot::settings::{Choice, ConfigFile};
-use surefoot::{Agent, Algorithm, EnvName, Error, Result, Resumable};
+use surefoot::{Agent, Algorithm, EnvName, Environment, Error, Result, Resumable};
 
 use crate::Host;
 use crate::arguments::{EnvKwargs, count};
-use crate::output::{Output, quoted, tell};
+use crate::follow_up::FollowUp;
+use crate::output::{Output, tell};
 use crate::settings::SettingFlags;
 
 /// How often a log file, which can show no bar, gets a line.
@@ -53,7 +54,13 @@ impl Train {
                 algorithm.name()
             )));
         }
-        config.env.get_or_insert_with(|| self.env.clone());
+        let file_env = config.env.get_or_insert_with(|| self.env.clone());
+        if *file_env != self.env && !config.env_kwargs.is_empty() {
+            tell(format_args!(
+                "The config file's env_kwargs are for {file_env}, so {} does not get them.",
+                self.env
+            ));
+        }
         let name = self.kwargs.extend(EnvName::choose(Some(self.env), config.env_name())?);
         let env = (host.environment)(&name)?;
         config.settings.extend(self.settings.0);
@@ -65,13 +72,11 @@ impl Train {
         let discard = |_: &Error| drop(unnamed.as_ref().map(std::fs::remove_dir_all));
         if let Some((seeds, out)) = seeds.zip(settings.out.as_deref()) {
             let group = Group::create(out, &env, &settings, &seeds, steps).inspect_err(discard)?;
-            return crate::seeds::run(&group, &env, None, host);
+            return crate::seeds::run(&group, &name, &env, None, host);
         }
-        learn(
-            Agent::with_code(env, settings, host.code.clone(), host.watch).inspect_err(discard)?,
-            steps,
-            host,
-        )
+        let agent =
+            Agent::with_code(env.clone(), settings, host.code.clone(), host.watch).inspect_err(discard)?;
+        learn(agent, &name, &env, steps, host)
     }
 }
 
@@ -85,24 +90,26 @@ pub struct Resume {
     /// The environment, if the folder may not name it
     #[arg(long)]
     env: Option<String>,
+    #[command(flatten)]
+    kwargs: EnvKwargs,
 }
 
 impl Resume {
     pub fn run(self, host: Host) -> Result<Output> {
         if let Some(group) = Group::open(&self.folder)? {
-            let env = (host.environment)(&EnvName::choose(self.env, group.config().env_name())?)?;
-            return crate::seeds::run(&group, &env, self.steps, host);
+            let name = self.kwargs.extend(EnvName::choose(self.env, group.config().env_name())?);
+            return crate::seeds::run(&group, &name, &(host.environment)(&name)?, self.steps, host);
         }
         let run = Resumable::open(&self.folder)?;
-        let env = (host.environment)(&run.env_name(self.env)?)?;
-        let agent = run.resume(env, host.code.clone(), host.watch)?;
+        let name = self.kwargs.extend(run.env_name(self.env)?);
+        let env = (host.environment)(&name)?;
+        let agent = run.resume(env.clone(), host.code.clone(), host.watch)?;
         let total = self.steps.or(agent.budget()).unwrap_or(agent.steps());
-        learn(agent, total, host)
+        learn(agent, &name, &env, total, host)
     }
 }
 
-fn learn(mut agent: Agent, total: u64, host: Host) -> Result<Output> {
-    let folder = agent.settings().out.clone().unwrap_or_default();
+fn learn(mut agent: Agent, name: &EnvName, env: &Environment, total: u64, host: Host) -> Result<Output> {
     agent.take_notices().iter().for_each(tell);
     let progress = Progress::new(ProgressDrawTarget::stderr(), agent.steps(), total);
     let mut next_line = (!std::io::stderr().is_terminal()).then(|| Instant::now() + LINE_INTERVAL);
@@ -121,25 +128,26 @@ fn learn(mut agent: Agent, total: u64, host: Host) -> Result<Output> {
     });
     drop(progress);
     agent.take_notices().iter().for_each(tell);
+    let folder = agent.settings().out.clone().unwrap_or_default();
     if matches!(outcome, Err(Error::Interrupted | Error::Env(_))) {
         tell(format_args!(
-            "Saved at {} steps. To go on: surefoot resume {}",
+            "Saved at {} steps. To go on: {}",
             HumanCount(agent.steps()),
-            quoted(&folder)
+            FollowUp::new("resume", &folder).on(name, env, env.0.name())
         ));
     }
     outcome?;
     let last = agent.history().last().cloned().unwrap_or_default();
     let findings = agent.report().groups.remove(0).runs.remove(0).findings;
     let text = format!(
-        "Trained for {} steps in {:.2} s. Mean return of the last episodes: {}\n{}The policy is {}\nThe report is {}\nTo score it: surefoot eval {}",
+        "Trained for {} steps in {:.2} s. Mean return of the last episodes: {}\n{}The policy is {}\nThe report is {}\nTo score it: {}",
         HumanCount(last.steps),
         last.seconds,
         score(last.episode_return),
         findings.iter().map(|finding| format!("{finding}\n")).collect::<String>(),
         folder.join(POLICY_FILE).display(),
         folder.join(REPORT_FILE).display(),
-        quoted(&folder),
+        FollowUp::new("eval", &folder).on(name, env, agent.policy().env().cloned()),
     );
     let (out, policy) = (folder.display().to_string(), folder.join(POLICY_FILE).display().to_string());
     let json = json!({"steps": last.steps, "seconds": last.seconds, "episode_return": last.episode_return, "out": out, "policy": policy, "findings": findings});

@@ -28,7 +28,7 @@ pub struct Tune {
     #[arg(long, value_parser = count)]
     trials: Option<u64>,
     /// Stop in time to be done after this many minutes
-    #[arg(long)]
+    #[arg(long, value_parser = minutes)]
     minutes: Option<f64>,
     /// Seeds in each trial
     #[arg(long, value_parser = count, default_value_t = 3)]
@@ -45,11 +45,18 @@ pub struct Tune {
     settings: SettingFlags,
 }
 
+/// JSON has no infinity or NaN, so those would reach the search as no limit.
+fn minutes(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|minutes: &f64| minutes.is_finite()).ok_or("write a number, such as 30 or 0.5")
+}
+
 impl Tune {
     pub fn run(self, host: Host) -> Result<Output> {
         let Self { algorithm, env, steps, trials, minutes, trial_seeds, fresh_seeds, space, .. } = self;
         let tune = host.tune.ok_or_else(|| {
-            Error::Invalid(r#"tune needs the Python package: pip install "surefoot[tune]""#.into())
+            Error::Invalid(
+                r#"tune needs the Python package: in Surefoot's source folder, pip install ".[tune]""#.into(),
+            )
         })?;
         let mut arguments = json!({
             "algorithm": algorithm, "env": env, "steps": steps, "trials": trials, "minutes": minutes,

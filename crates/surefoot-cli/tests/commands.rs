@@ -79,6 +79,9 @@ fn mistakes_get_their_exit_code_and_a_reason() {
         ("train trpo CartPole-v1 --clip-range 0.1", 2, "no effect"),
         ("train ppo CartPole-v1 --policy tabular", 2, "discrete observations"),
         ("train ppo CartPole-v1 --out taken", 1, "already holds a run"),
+        ("check mdp/Chain --env-kwargs size=4,slip=0", 2, "repeat the flag"),
+        ("check mdp/Chain --env-kwargs size=[True]", 2, "as JSON"),
+        ("tune ppo CartPole-v1 --minutes inf", 2, "write a number"),
         ("eval taken --env CartPole-v1", 2, "observation space"),
         ("eval nowhere", 1, "nowhere"),
         ("resume nowhere", 1, "holds no run"),
@@ -92,6 +95,19 @@ fn mistakes_get_their_exit_code_and_a_reason() {
         );
     }
     assert_eq!(fs::read_dir(scratch.path().join("runs")).unwrap().count(), 0);
+}
+
+#[test]
+fn the_examples_in_the_help_work() {
+    let scratch = tempfile::tempdir().unwrap();
+    let help = run(scratch.path(), "--help").1;
+    let examples: Vec<_> = help.lines().filter_map(|line| line.strip_prefix("  surefoot ")).collect();
+    assert!(examples.len() > 3);
+    for example in examples {
+        let line = example.replace("--steps 1M", "");
+        let is_long = line.starts_with("train") || line.starts_with("analyze");
+        json(scratch.path(), &format!("{line} {}", if is_long { "--steps 2k" } else { "" }));
+    }
 }
 
 #[test]

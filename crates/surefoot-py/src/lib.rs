@@ -6,6 +6,7 @@ mod cluster;
 mod codec;
 mod envs;
 mod errors;
+mod folder;
 mod mdp;
 mod networks;
 mod policy;
@@ -36,6 +37,7 @@ mod _native {
         agent::{Agent, Batch, RunToResume},
         builtin::Builtin,
         errors::SurefootError,
+        folder::{Lock, remove_runs},
         mdp::{Exact, Mdp},
         policy::{Policy, ValueFunction},
         report::{Report, compare},

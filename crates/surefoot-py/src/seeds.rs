@@ -19,6 +19,8 @@ use crate::user_code::Code;
 #[pyclass(frozen, module = "surefoot._native")]
 pub struct Seeds(surefoot::run::Group, AtomicBool);
 
+type Failure = (u64, PyErr);
+
 /// Stops the work when a signal comes, or another thread asks for it.
 struct Either<'a>(&'a dyn Watch, &'a AtomicBool);
 
@@ -60,11 +62,6 @@ impl Seeds {
         Ok(surefoot::run::Group::open(&folder).map_err(to_python)?.map(|group| Self(group, false.into())))
     }
 
-    #[getter]
-    fn path(&self) -> PathBuf {
-        self.0.path().into()
-    }
-
     /// The environment to use, given the `name` that the user passed, if any.
     fn env<'py>(&self, py: Python<'py>, name: Option<String>) -> PyResult<(String, Bound<'py, PyAny>)> {
         let env = EnvName::choose(name, self.0.config().env_name()).map_err(to_python)?;
@@ -76,22 +73,27 @@ impl Seeds {
         self.1.store(true, Ordering::Relaxed);
     }
 
-    /// The report, and each failed seed with its error. `bar` is as for an agent.
+    /// The report, each failed seed with its error, the report's folder and the notices. `bar` is as for an agent.
     fn run(
         &self,
         source: &Bound<Source>,
         code: &Code,
         steps: Option<u64>,
         bar: Option<bool>,
-    ) -> PyResult<(Report, Vec<(u64, PyErr)>)> {
+    ) -> PyResult<(Report, Vec<Failure>, PathBuf, Vec<String>)> {
         let env = &source.get().0;
-        let GroupRun { report, failures } = detached(source.py(), |watch| match bar {
+        let GroupRun { report, failures, path, notices } = detached(source.py(), |watch| match bar {
             Some(is_terminal) => {
                 let progress = Progress::of_group(draw_target(is_terminal), self.0.total_steps(steps));
                 self.0.run(env, &code.0, steps, &progress.beside(watch))
             }
             None => self.0.run(env, &code.0, steps, &Either(watch, &self.1)),
         })?;
-        Ok((Report(report), failures.into_iter().map(|(seed, error)| (seed, to_python(error))).collect()))
+        Ok((
+            Report(report),
+            failures.into_iter().map(|(seed, error)| (seed, to_python(error))).collect(),
+            path,
+            notices,
+        ))
     }
 }

@@ -97,6 +97,8 @@ def tune(
         raise ValueError(f'tune needs Optuna ({error}): pip install "surefoot[tune]"') from error
     if minutes is not None and not 0 < minutes < math.inf:
         raise ValueError(f"minutes must be above 0, not {minutes}")
+    if fixed.pop("overwrite", False):
+        raise ValueError("a search goes on with the study in out and cannot overwrite it: choose another folder")
     most = whole("trials", trials, 1) if trials is not None else math.inf if minutes else _USUAL_TRIALS
     first = fixed.pop("seed", 0)
     seeds = range(first, first + whole("trial_seeds", trial_seeds, 1))
@@ -123,7 +125,9 @@ def tune(
         if not finished(study):
             raise _native.SurefootError("every trial failed")
         best, path = study.best_trial.user_attrs["settings"], folder / "best.toml"
-        path.write_text(source.native.config_text(name, total, lasting | best), "utf-8")
+        _native.replace_file(path, source.native.config_text(name, total, lasting | best).encode())
+        for part in ("tuned", "defaults"):
+            _native.remove_runs(folder / part)
         if verbose:
             print(f"Measuring the winner and the defaults on {len(fresh)} fresh seeds", file=sys.stderr)
         jobs: list[tuple[dict[str, Any], int, Path]] = [
@@ -145,6 +149,11 @@ def _checked_space(
     """The space, and those of its settings that are whole numbers. A value that no run would take is refused now."""
     if both := set(changes) & set(fixed):
         raise ValueError(f"{both.pop()} is both fixed and in the search space")
+    if idle := set(changes) & {*_INCIDENTAL, "seed", "out", "overwrite"}:
+        raise ValueError(f"{idle.pop()} is set by the search itself, and cannot be in its space")
+    for key in changes:
+        if not changes[key] and key not in config:
+            raise ValueError(f"{key} is left out of the search, but {name} has no such setting")
     usual = usual_space(config, "'box'" in repr(source.spec()["action_space"]))
     space, counts = {key: entry for key, entry in (usual | changes).items() if entry and key not in fixed}, set()
     for key, entry in space.items():

@@ -38,7 +38,7 @@ class Runs:
 
     def score(self, settings: dict[str, Any], seed: int, folder: Path) -> float:
         """The mean return of the trained policy, which is comparable whatever the settings were."""
-        start, values = time.monotonic(), self._fixed | settings | {"out": str(folder), "overwrite": True}
+        start, values = time.monotonic(), self._fixed | settings | {"out": str(folder)}
         with contextlib.closing(open_source(self._env, self._env_kwargs)) as source:
             group = _native.Seeds(self._algorithm, source.native, values, [seed], self._steps)
             self._running.add(group)

@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import os
 import sqlite3
 import statistics
 import sys
 import threading
+import urllib.parse
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
-from surefoot._native import SurefootError
+from surefoot import _native
 from surefoot._tune.runs import Runs
 from surefoot._tune.space import Space, suggest
 
@@ -26,13 +28,15 @@ def open_study(folder: Path, identity: dict[str, Any]) -> Iterator[optuna.Study]
     """Holds the folder's study, if it is new or about the same `identity`."""
     folder.mkdir(parents=True, exist_ok=True)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    with contextlib.closing(sqlite3.connect(folder / ".lock", timeout=0)) as lock:
-        try:
-            lock.execute("BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError:
-            raise OSError(f"{folder}: another search is writing to this folder") from None
-        # The path goes around the URL, in which some of its letters would mean something.
-        engine = {"creator": lambda: sqlite3.connect(folder / "study.db", timeout=60, check_same_thread=False)}
+    try:
+        lock = _native.Lock(folder)
+    except OSError as error:
+        # The system's own errors have a number, and say what is wrong themselves.
+        raise error if error.errno else OSError(f"{folder}: another search is writing to this folder") from None
+    with contextlib.closing(lock):
+        # The folder is locked and the threads take turns, so SQLite needs no locks, which some file systems lack.
+        uri = f"file:{urllib.parse.quote(os.fsencode(folder.absolute() / 'study.db'), safe='')}?nolock=1"
+        engine = {"creator": lambda: sqlite3.connect(uri, uri=True, check_same_thread=False)}
         storage = optuna.storages.RDBStorage("sqlite:///study.db", engine_kwargs=engine)
         pruner = optuna.pruners.MedianPruner(n_startup_trials=4)
         study = optuna.create_study(
@@ -84,11 +88,13 @@ class Search:
                 print(f"Trial {trial.number}: {outcome}", file=sys.stderr)
 
     def _try(self, trial: optuna.Trial, settings: dict[str, Any]) -> str:
-        scores = []
+        scores, folder = [], self._folder / f"trial-{trial.number}"
+        # A study that was deleted may have left a trial of the same number.
+        _native.remove_runs(folder)
         for seed in self._seeds:
             try:
-                scores.append(self._runs.score(settings, seed, self._folder / f"trial-{trial.number}"))
-            except (SurefootError, ValueError) as error:
+                scores.append(self._runs.score(settings, seed, folder))
+            except (_native.SurefootError, ValueError) as error:
                 return self._fail(trial, error)
             with self._turn:
                 trial.report(mean := statistics.fmean(scores), len(scores))

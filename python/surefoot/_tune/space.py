@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 #: For each setting, a list of choices, or a range with `low`, `high` and perhaps a `scale`.
 Space = dict[str, Any]
 _SCALES = ("linear", "log", "near_one")
+_MAX_BYTES = 1 << 20
 
 
 def _around(value: float, factor: float) -> dict[str, Any]:
@@ -38,18 +39,22 @@ def usual_space(config: Mapping[str, Any], has_continuous_actions: bool) -> Spac
 
 def read_space(given: PathLike | Mapping[str, Any] | None) -> Space:
     """The user's changes. An empty list leaves a setting at its default, and a plain value fixes it."""
-    try:
-        entries = (
-            given or {}
-            if given is None or isinstance(given, Mapping)
-            else tomllib.loads(Path(given).read_text("utf-8-sig"))
-        )
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise ValueError(f"{given}: {error}") from None
+    entries = given or {} if given is None or isinstance(given, Mapping) else _read_file(Path(given))
     for name, entry in entries.items():
         if isinstance(entry, Mapping):
             _check_range(name, entry)
     return {name: entry if isinstance(entry, Mapping | list) else [entry] for name, entry in entries.items()}
+
+
+def _read_file(path: Path) -> Space:
+    with path.open("rb") as file:
+        content = file.read(_MAX_BYTES + 1)
+    if len(content) > _MAX_BYTES:
+        raise ValueError(f"{path}: the file is over the limit of {_MAX_BYTES} bytes")
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ValueError(f"{path}: {error}") from None
 
 
 def _check_range(name: str, entry: Mapping[str, Any]) -> None:

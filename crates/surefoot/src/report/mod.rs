@@ -23,7 +23,7 @@ use surefoot_nn::ThreadPool;
 
 use crate::error::{Error, Result, refuse};
 use crate::files;
-use crate::run::{CONFIG_FILE, LOCK_FILE, METRICS_FILE, REPORT_FILE};
+use crate::run::{CONFIG_FILE, LOCK_FILE, METRICS_FILE, REPORT_FILE, Record, read_lines};
 
 /// How far below a folder its runs are looked for.
 const MAX_DEPTH: usize = 8;
@@ -46,7 +46,7 @@ impl Report {
             find_runs(folder, 0, &mut found)?;
             if found.len() == before {
                 return Err(Error::format(folder)(format!(
-                    "this folder holds no run: there is no {METRICS_FILE} in or below it"
+                    "this folder holds no run: there is no {METRICS_FILE} of Surefoot's in or below it"
                 )));
             }
         }
@@ -86,10 +86,20 @@ impl Report {
     }
 }
 
+fn is_run(folder: &Path) -> bool {
+    let metrics = folder.join(METRICS_FILE);
+    // Other programs use the name too, and their lines have no steps.
+    let is_foreign =
+        || read_lines::<Record>(&metrics, 1).is_ok_and(|first| first.iter().any(|first| first.steps == 0));
+    if metrics.exists() {
+        !is_foreign()
+    } else {
+        folder.join(CONFIG_FILE).exists() && folder.join(LOCK_FILE).exists()
+    }
+}
+
 fn find_runs(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
-    if folder.join(METRICS_FILE).exists()
-        || folder.join(CONFIG_FILE).exists() && folder.join(LOCK_FILE).exists()
-    {
+    if is_run(folder) {
         found.push(folder.into());
     } else if depth < MAX_DEPTH {
         let entries = std::fs::read_dir(folder).map_err(Error::io(folder))?.flatten();

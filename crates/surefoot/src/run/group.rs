@@ -1,14 +1,20 @@
 //! One run per seed, side by side. Each has an ordinary run folder, `seed-N`, inside the group's.
 
+use std::fs;
+use std::io::ErrorKind;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use super::{CONFIG_FILE, REPORT_FILE, RunFolder};
+use super::RunFolder;
+use super::claim::{GROUP_MARK, Mark, RUN_MARK, Standing, failure};
+use super::folder::save_report;
+use super::layout::{self, CONFIG_FILE, REPORT_FILE};
 use crate::agent::Resumable;
+use crate::cluster::Cluster;
 use crate::environment::Environment;
 use crate::error::{Error, Result, refuse};
 use crate::report::Report;
@@ -34,10 +40,27 @@ pub fn parse_seeds(text: &str) -> Result<Vec<u64>> {
 
 /// The folders of a group's seeds.
 pub struct Group {
+    /// As the user wrote it.
     path: PathBuf,
-    seeds: Vec<(u64, PathBuf)>,
-    /// The first seed's, which the others repeat.
+    /// The same from the root, because the user's code may change the working folder.
+    absolute: PathBuf,
+    /// A folder that was copied without its hidden files has none until it runs.
+    mark: Option<Mark>,
+    seeds: Vec<Seed>,
+}
+
+struct Seed {
+    number: u64,
+    folder: PathBuf,
     config: ConfigFile,
+    mark: Option<Mark>,
+}
+
+impl Seed {
+    fn read(number: u64, folder: PathBuf) -> Result<Self> {
+        let (config, mark) = (ConfigFile::read(&folder.join(CONFIG_FILE))?, Mark::read(&folder, RUN_MARK)?);
+        Ok(Self { number, folder, config, mark })
+    }
 }
 
 /// How a group's run went.
@@ -46,10 +69,16 @@ pub struct GroupRun {
     pub report: Report,
     /// Each seed that failed, and why.
     pub failures: Vec<(u64, Error)>,
+    /// The folder with the report. It is the group's own, unless that was deleted, moved or taken meanwhile.
+    pub path: PathBuf,
+    /// Things that the user should be told.
+    pub notices: Vec<String>,
 }
 
 impl Group {
     /// Lays out a folder for each seed under `path`, so that a kill at any later moment forgets none.
+    ///
+    /// With `overwrite`, they replace every run that was there. Without it, they join the seeds that were.
     pub fn create(
         path: &Path,
         env: &Environment,
@@ -62,37 +91,52 @@ impl Group {
         if !(1..=MAX_SEEDS).contains(&(seeds.len() as u64)) || !sorted.is_sorted_by(|a, b| a < b) {
             refuse!("there must be 1 to {MAX_SEEDS} seeds, and none twice");
         }
-        if path.join(CONFIG_FILE).exists() {
-            refuse!("{} holds a single run: choose another folder for the seeds", path.display());
+        if !settings.overwrite && path.join(CONFIG_FILE).exists() {
+            refuse!(
+                "{} holds a single run: choose another folder for the seeds, or set overwrite",
+                path.display()
+            );
         }
         let mut settings = Settings { seed: sorted[sorted.len() - 1], ..settings.clone() };
         settings.check()?;
         share_cores(&mut settings, env, seeds.len());
-        let seeds: Vec<_> =
-            sorted.into_iter().map(|seed| (seed, path.join(format!("seed-{seed}")))).collect();
-        seeds.iter().try_for_each(|(_, folder)| RunFolder::check_free(folder, settings.overwrite))?;
-        for (seed, folder) in &seeds {
-            let config =
-                ConfigFile::of_run(&Settings { seed: *seed, ..settings.clone() }, env.0.name(), Some(steps));
-            RunFolder::create(folder, settings.overwrite)?.begin(&config)?;
+        let absolute = std::path::absolute(path).map_err(Error::io(path))?;
+        let folders: Vec<_> = sorted.iter().map(|&seed| layout::seed_folder(&absolute, seed)).collect();
+        folders.iter().try_for_each(|folder| layout::check_free(folder, settings.overwrite))?;
+        fs::create_dir_all(path).map_err(Error::io(path))?;
+        if settings.overwrite {
+            if let Some(start) =
+                settings.init_policy.as_deref().filter(|start| layout::is_run_file_of(path, start))
+            {
+                refuse!(
+                    "overwrite would delete the init_policy {} before the seeds read it: copy it elsewhere",
+                    start.display()
+                );
+            }
+            // The folders of the same seeds stay, so that a running TensorBoard goes on with them.
+            layout::remove_runs(path, &sorted)?;
         }
-        Ok(Self { path: path.into(), config: ConfigFile::read(&seeds[0].1.join(CONFIG_FILE))?, seeds })
+        let mark = Some(Mark::read_or_start(&absolute, GROUP_MARK)?);
+        let lay_out = |(seed, folder): (u64, PathBuf)| {
+            let config = ConfigFile::of(&Settings { seed, ..settings.clone() }, env, Some(steps));
+            let mut folder = RunFolder::create(&folder, settings.overwrite)?;
+            folder.begin(&config).and_then(|()| Seed::read(seed, folder.path))
+        };
+        let seeds = sorted.into_iter().zip(folders).map(lay_out).collect::<Result<_>>()?;
+        Ok(Self { path: path.into(), absolute, mark, seeds })
     }
 
     /// The group at `path`, if that is one and not a single run.
     pub fn open(path: &Path) -> Result<Option<Self>> {
-        let entries = std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut seeds: Vec<_> = entries
-            .filter(|folder| folder.join(CONFIG_FILE).exists())
-            .filter_map(|folder| {
-                Some((folder.file_name()?.to_str()?.strip_prefix("seed-")?.parse().ok()?, folder))
-            })
-            .collect();
-        seeds.sort();
-        let Some((_, first)) = seeds.first().filter(|_| !path.join(CONFIG_FILE).exists()) else {
+        let absolute = std::path::absolute(path).map_err(Error::io(path))?;
+        let mut seeds = layout::seed_folders(&absolute);
+        seeds.retain(|(_, folder)| folder.join(CONFIG_FILE).exists());
+        if seeds.is_empty() || path.join(CONFIG_FILE).exists() {
             return Ok(None);
-        };
-        Ok(Some(Self { path: path.into(), config: ConfigFile::read(&first.join(CONFIG_FILE))?, seeds }))
+        }
+        let seeds =
+            seeds.into_iter().map(|(seed, folder)| Seed::read(seed, folder)).collect::<Result<_>>()?;
+        Ok(Some(Self { path: path.into(), mark: Mark::read(path, GROUP_MARK)?, absolute, seeds }))
     }
 
     /// The group's folder.
@@ -102,12 +146,12 @@ impl Group {
 
     /// The config of its first seed.
     pub fn config(&self) -> &ConfigFile {
-        &self.config
+        &self.seeds[0].config
     }
 
     /// The steps of all seeds together, if each goes to `steps` or else to the total that it has.
     pub fn total_steps(&self, steps: Option<u64>) -> u64 {
-        steps.or(self.config.steps).unwrap_or(0).saturating_mul(self.seeds.len() as u64)
+        self.seeds.iter().filter_map(|seed| steps.or(seed.config.steps)).fold(0, u64::saturating_add)
     }
 
     /// Brings every seed to its total, or to `steps`, and writes the report. A seed that fails stops no other.
@@ -118,11 +162,12 @@ impl Group {
         steps: Option<u64>,
         watch: &dyn Watch,
     ) -> Result<GroupRun> {
-        let (queue, failures, relay) =
+        let mark = self.mark.clone().map_or_else(|| Mark::read_or_start(&self.absolute, GROUP_MARK), Ok)?;
+        let (queue, outcomes, relay) =
             (Mutex::new(self.seeds.iter()), Mutex::new(Vec::new()), Relay::default());
         let threads =
-            self.config.settings.get("threads").and_then(|threads| threads.as_u64()).unwrap_or(1).max(1);
-        let address = self.config.setting("ray").and_then(|ray| ray.as_str());
+            self.config().settings.get("threads").and_then(|threads| threads.as_u64()).unwrap_or(1).max(1);
+        let address = self.config().setting("ray").and_then(|ray| ray.as_str());
         let cluster = address.map(|address| env.0.cluster(address)).transpose()?;
         let slots = match &cluster {
             Some(cluster) => cluster.cores().max(1),
@@ -131,18 +176,14 @@ impl Group {
         };
         let next = || queue.lock().ok()?.next().filter(|_| !relay.interrupted());
         let work = || {
-            while let Some((seed, folder)) = next() {
-                let outcome = match &cluster {
-                    // The lock keeps others out while the run is away.
-                    Some(cluster) => {
-                        Resumable::open(folder).and_then(|_claim| cluster.finish_run(folder, steps, &relay))
-                    }
-                    None => finish(folder, env, code, steps, &relay),
-                };
-                if let Err(error) = outcome {
-                    relay.stop.fetch_or(matches!(error, Error::Interrupted), Ordering::Relaxed);
-                    failures.lock().iter_mut().zip([error]).for_each(|(all, error)| all.push((*seed, error)));
-                }
+            while let Some(seed) = next() {
+                let mut folder = seed.folder.clone();
+                let outcome = self.secure(&mark, seed, &mut folder).and_then(|()| match &cluster {
+                    Some(cluster) => finish_away(&**cluster, &mut folder, steps, &relay),
+                    None => finish(&mut folder, env, code, steps, &relay),
+                });
+                relay.stop.fetch_or(matches!(outcome, Err(Error::Interrupted)), Ordering::Relaxed);
+                outcomes.lock().unwrap_or_else(PoisonError::into_inner).push((seed, folder, outcome));
             }
         };
         thread::scope(|scope| {
@@ -154,11 +195,66 @@ impl Group {
             }
         });
         relay.check()?;
-        let report = Report::of_runs(self.seeds.iter().map(|(_, folder)| folder.clone()).collect())?;
-        report.save(&self.path.join(REPORT_FILE))?;
-        let mut failures = failures.into_inner().unwrap_or_default();
-        failures.sort_by_key(|(seed, _)| *seed);
-        Ok(GroupRun { report, failures })
+        let mut outcomes = outcomes.into_inner().unwrap_or_default();
+        outcomes.sort_by_key(|(seed, ..)| seed.number);
+        self.conclude(&mark, outcomes)
+    }
+
+    /// Whether the folder that `seed` was laid out in still holds it.
+    fn holds(&self, mark: &Mark, seed: &Seed) -> Result<bool> {
+        let own = seed.mark.as_ref().map(|mark| mark.standing(&seed.folder)).transpose()?;
+        Ok(mark.standing(&self.absolute)? != Standing::Lost && own != Some(Standing::Lost))
+    }
+
+    /// Lays `seed` out in a new `folder` if it lost its own while it waited for its turn.
+    fn secure(&self, mark: &Mark, seed: &Seed, folder: &mut PathBuf) -> Result<()> {
+        if self.holds(mark, seed)? {
+            return Ok(());
+        }
+        *folder = layout::recovery_folder(&seed.folder, Some(mark.id()))?;
+        RunFolder::create(folder, false)?.begin(&seed.config)
+    }
+
+    /// Writes the report of the seeds that are left, given the folder that each ended in.
+    fn conclude(&self, mark: &Mark, outcomes: Vec<(&Seed, PathBuf, Result<()>)>) -> Result<GroupRun> {
+        let (mut folders, mut failures, mut notices) = (Vec::new(), Vec::new(), Vec::new());
+        let mut path = (mark.standing(&self.absolute)? != Standing::Lost).then(|| self.absolute.clone());
+        for (seed, folder, outcome) in outcomes {
+            failures.extend(outcome.err().map(|error| (seed.number, error)));
+            if folder.parent() != Some(&self.absolute) {
+                notices.push(format!(
+                    "seed {} could not keep its folder, and is in {}",
+                    seed.number,
+                    folder.display()
+                ));
+                path = path.or(folder.parent().map(Path::to_owned));
+                folders.push(folder);
+            } else if self.holds(mark, seed)? {
+                folders.push(self.as_given(&folder));
+            } else {
+                notices.push(format!("the folder of seed {} is gone, so the report lacks it", seed.number));
+            }
+        }
+        let Some(path) = path.filter(|_| !folders.is_empty()) else {
+            return Err(failure(
+                &self.path,
+                ErrorKind::NotFound,
+                "the seeds' folders were deleted, moved or replaced",
+            ));
+        };
+        let report = Report::of_runs(folders)?;
+        notices.extend(save_report(&report, &path.join(REPORT_FILE))?);
+        Ok(GroupRun { report, failures, path: self.as_given(&path), notices })
+    }
+
+    /// `path` as the user would write it, if it is in the group's folder and that spelling still leads there.
+    fn as_given(&self, path: &Path) -> PathBuf {
+        match path.strip_prefix(&self.absolute) {
+            Ok(rest) if std::path::absolute(&self.path).is_ok_and(|now| now == self.absolute) => {
+                self.path.iter().chain(rest).collect()
+            }
+            _ => path.into(),
+        }
     }
 }
 
@@ -176,16 +272,34 @@ fn share_cores(settings: &mut Settings, env: &Environment, seeds: usize) {
     }
 }
 
+/// Trains the run in `folder`, and leaves in `folder` where it ended.
 fn finish(
-    folder: &Path,
+    folder: &mut PathBuf,
     env: &Environment,
     code: &UserCode,
     steps: Option<u64>,
     watch: &dyn Watch,
 ) -> Result<()> {
-    let mut agent = Resumable::open(folder)?.resume(env.clone(), code.clone(), watch)?;
+    let mut agent = Resumable::open(&folder)?.resume(env.clone(), code.clone(), watch)?;
     watch.advance(agent.steps());
-    agent.learn_until(steps.or(agent.budget()).unwrap_or(0), watch, |_| ControlFlow::Continue(()))
+    let outcome =
+        agent.learn_until(steps.or(agent.budget()).unwrap_or(0), watch, |_| ControlFlow::Continue(()));
+    agent.folder().inspect(|&last| last.clone_into(folder));
+    outcome
+}
+
+/// The same on a cluster.
+fn finish_away(
+    cluster: &dyn Cluster,
+    folder: &mut PathBuf,
+    steps: Option<u64>,
+    watch: &dyn Watch,
+) -> Result<()> {
+    // The lock keeps others out while the run is away.
+    let (claimed, _) = RunFolder::reopen(folder)?;
+    let outcome = cluster.finish_run(folder, steps, watch);
+    *folder = claimed.path;
+    outcome
 }
 
 /// Carries progress and interruption between the runs and the one thread that may ask the user's watch.

@@ -1,13 +1,17 @@
 //! A file that grows, usually by JSON lines, and can be cut back to a checkpoint.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, ErrorKind, Seek, SeekFrom, Write};
+use std::fs::{self, File, OpenOptions};
+use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
+use crate::files;
+
+/// A longer line is no record, and may be a whole file of another kind.
+const MAX_LINE_BYTES: u64 = 16 << 20;
 
 pub(super) struct Log {
     path: PathBuf,
@@ -18,31 +22,59 @@ pub(super) struct Log {
 
 impl Log {
     /// Opens the log and drops whatever follows its first `len` bytes.
-    pub fn open(path: PathBuf, len: u64) -> Result<Self> {
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(&path)
-            .map_err(Error::io(&path))?;
-        if file.metadata().map_err(Error::io(&path))?.len() < len {
-            return Err(Error::format(&path)(
+    pub fn open(path: &Path, len: u64) -> Result<Self> {
+        let mut log =
+            Self::with(File::options().read(true).write(true).create(true).truncate(false), path, len)?;
+        log.cut(len).map(|()| log)
+    }
+
+    /// Opens a log that cannot be changed, for [`Log::copy_to`].
+    pub fn open_to_copy(path: &Path, len: u64) -> Result<Self> {
+        Self::with(File::options().read(true), path, len)
+    }
+
+    fn with(options: &OpenOptions, path: &Path, len: u64) -> Result<Self> {
+        let file = files::retrying(|| options.open(path)).map_err(Error::io(path))?;
+        if file.metadata().map_err(Error::io(path))?.len() < len {
+            return Err(Error::format(path)(
                 "it is shorter than the checkpoint says, so lines have been lost",
             ));
         }
-        let mut log = Self { path, file, len };
-        log.cut(len)?;
-        Ok(log)
+        Ok(Self { path: path.into(), file, len })
     }
 
     pub fn cut(&mut self, len: u64) -> Result<()> {
         self.len = len;
-        self.file
-            .set_len(len)
-            .and_then(|()| self.file.seek(SeekFrom::Start(len)))
-            .map(drop)
-            .map_err(Error::io(&self.path))
+        let mut cut = || {
+            // Windows refuses even the same length for a file that a viewer has mapped.
+            if self.file.metadata()?.len() != len {
+                files::retrying(|| self.file.set_len(len))?;
+            }
+            self.file.seek(SeekFrom::Start(len)).map(drop)
+        };
+        cut().map_err(Error::io(&self.path))
+    }
+
+    /// Whether its path leads to all that has been written, and not to nothing or to an older copy.
+    pub fn is_in_place(&self) -> bool {
+        matches!((fs::metadata(&self.path), self.file.metadata()), (Ok(named), Ok(open)) if named.len() == open.len())
+    }
+
+    /// Goes on in a copy in `folder`, of as many whole lines as can still be read.
+    pub fn copy_to(&mut self, folder: &Path) -> Result<()> {
+        let (path, mut len) = (folder.join(self.path.file_name().unwrap_or_default()), 0);
+        files::replace_with(&path, true, |copy| {
+            (&self.file).rewind()?;
+            let (mut lines, mut copy) = (BufReader::new((&self.file).take(self.len)), BufWriter::new(copy));
+            let mut line = Vec::new();
+            while lines.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
+                copy.write_all(&line)?;
+                len += line.len() as u64;
+                line.clear();
+            }
+            copy.flush()
+        })?;
+        Self::open(&path, len).map(|copy| *self = copy)
     }
 
     pub fn append<T: Serialize>(&mut self, items: &[T]) -> Result<()> {
@@ -65,7 +97,7 @@ impl Log {
     }
 
     pub fn sync(&self) -> Result<()> {
-        self.file.sync_data().map_err(Error::io(&self.path))
+        files::sync(&self.file).map_err(Error::io(&self.path))
     }
 }
 
@@ -76,10 +108,14 @@ pub(crate) fn read_lines<T: DeserializeOwned>(path: &Path, limit: usize) -> Resu
         file => BufReader::with_capacity(1 << 16, file.map_err(Error::io(path))?),
     };
     let (mut items, mut line) = (Vec::new(), String::new());
-    while items.len() < limit && reader.read_line(&mut line).map_err(Error::io(path))? > 0 {
+    while items.len() < limit
+        && reader.by_ref().take(MAX_LINE_BYTES).read_line(&mut line).map_err(Error::io(path))? > 0
+    {
         match serde_json::from_str(line.trim_start_matches('\u{feff}')) {
             Ok(item) => items.push(item),
-            Err(_) if !line.ends_with('\n') || line.trim().is_empty() => {}
+            Err(_)
+                if (line.len() as u64) < MAX_LINE_BYTES
+                    && (!line.ends_with('\n') || line.trim().is_empty()) => {}
             Err(error) => {
                 return Err(Error::format(path)(format!(
                     "record {} cannot be read: {error}",
