@@ -32,15 +32,14 @@ impl Agent {
         if self.learner.ledger.episodes > self.info_keys.episodes as u64 {
             return Ok(());
         }
-        for key in self.missing_info_keys() {
-            if let Some(meant) = self.unlogged_info_keys().find(|other| is_misspelling(key, other)) {
-                refuse!(
-                    "{}; did you mean `{meant}`? If you mean both, put both in info_keys",
-                    self.describe_missing(key)
-                );
-            }
-        }
-        Ok(())
+        let misspelt = self.missing_info_keys().find_map(|key| {
+            let meant = self.unlogged_info_keys().find(|other| is_misspelling(key, other))?;
+            Some((key.clone(), meant.to_owned()))
+        });
+        let Some((key, meant)) = misspelt else { return Ok(()) };
+        let missing = self.describe_missing(&key);
+        self.info_keys.reported.insert(key);
+        refuse!("{missing}; did you mean `{meant}`? If you mean both, put both in info_keys")
     }
 
     /// Tells the user, once for each, of the `info_keys` that no episode has ended with.
