@@ -8,6 +8,7 @@ from gymnasium import spaces
 from helpers import Match
 from hypothesis import given
 from hypothesis import strategies as st
+from surefoot._spaces import describe_both
 
 shapes = st.lists(st.integers(1, 3), max_size=3).map(tuple)
 whole_types = st.sampled_from([np.int8, np.int32, np.int64])
@@ -141,6 +142,19 @@ def test_nesting_has_a_limit():
         space = spaces.Tuple([space])
     with pytest.raises(ValueError, match="more than 16 deep"):
         sf.PPO(Strict(space, spaces.Discrete(2)))
+
+
+def test_a_space_past_the_limits_is_refused_before_it_is_read():
+    huge = spaces.Box(0, 1, (1,))
+    # Bounds that take no memory, and terabytes once they are copied.
+    huge._shape = (10**6, 10**6)
+    huge.low = huge.high = np.broadcast_to(np.float32(0), huge.shape)
+    wide = spaces.Discrete(2)
+    for _ in range(12):
+        wide = spaces.Tuple([wide] * 10)
+    for space in (huge, spaces.Dict(inner=spaces.Tuple([huge])), wide, spaces.MultiBinary(2**21 + 1)):
+        with pytest.raises(ValueError, match="elements, and a space can have at most 2097152"):
+            describe_both(spaces.Discrete(2), space)
 
 
 class Guarded(Match):

@@ -1,14 +1,17 @@
 """A trained policy."""
 
+import copy
 import functools
 import os
-from typing import Any
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
 from surefoot import _native
+from surefoot._arguments import whole
+from surefoot._copies import new_stream
 from surefoot._modules import Module, Modules
 from surefoot._spaces import rebuild
 from surefoot._user_code import FeaturesLike, bind
@@ -24,16 +27,18 @@ class Acting:
     def predict(
         self,
         observation: Any,
-        state: Any = None,
+        state: Any = ...,
         episode_start: Any = None,
         deterministic: bool = False,
-        action_masks: Any = None,
+        action_masks: Any = ...,
     ) -> tuple[Any, Any]:
         """The action for one raw observation, or the actions for a batch, ready for `env.step`.
 
-        Returns `(action, state)` as Stable-Baselines3 does. `action_masks` has a flag for each discrete action.
-        A policy with a `frame_stack` takes whole stacks, or single frames with the `state` that it last returned;
-        `episode_start` then says which rows begin anew. Any other returns `state` as it was given.
+        Returns `(action, state)` as Stable-Baselines3 does. A policy that was trained with masks needs
+        `action_masks`, in any form that an environment may give, unless they are in the observation; `None` allows
+        all. A policy with a `frame_stack` takes whole stacks, or single frames with the `state` that it last
+        returned; `state=None` starts an episode, and `episode_start` says which rows begin anew. Any other policy
+        returns `state` as it was given.
         """
         return self._policy.predict(observation, state, episode_start, bool(deterministic), action_masks)
 
@@ -55,7 +60,7 @@ class Acting:
     def export_onnx(self, path: PathLike, *, action_masks: bool | None = None) -> None:
         """Writes an ONNX graph from a batch of raw observations to their deterministic actions, ready for use.
 
-        With `action_masks` it has one more input, `action_mask`; by default, if training met any masks.
+        With `action_masks` it has one more input, `action_mask`; by default, if `predict` needs that.
         """
         self._policy.export_onnx(path, action_masks)
 
@@ -69,21 +74,40 @@ class Acting:
 
 
 class Policy(Acting):
-    """Weights, normaliser, spaces and bounds. It needs no environment, and can be pickled."""
+    """Weights, normaliser, spaces and bounds. It needs no environment, and can be pickled.
+
+    Each copy samples from a random stream of its own.
+    """
 
     def __init__(self, native: _native.Policy, modules: Modules) -> None:
         self._policy, self._module = native, modules.given.get("policy")
+        native.separate(new_stream)
+
+    def set_random_seed(self, seed: int) -> None:
+        """Starts the random stream that `predict` samples from."""
+        self._policy.reseed(whole("seed", seed))
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _policy=self._policy.copy())
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # The weights never change, so only the random stream has to differ.
+        return copy.copy(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_bytes, (*self._policy.to_bytes(), self._module)
+        return _from_bytes, (*self._policy.to_bytes(), self._module, os.getpid())
 
     def __repr__(self) -> str:
         return f"<surefoot.Policy from {self.observation_space} to {self.action_space}>"
 
 
-def _from_bytes(data: bytes, features: object, module: Module | None) -> Policy:
+def _from_bytes(data: bytes, features: object, module: Module | None, process: int | None = None) -> Policy:
     modules = Modules(module)
-    return Policy(_native.Policy.from_bytes(data, _native.Code(features, None, modules)), modules)
+    native = _native.Policy.from_bytes(data, _native.Code(features, None, modules))
+    native.separate(functools.partial(new_stream, is_from_another_process=process != os.getpid()))
+    return Policy(native, modules)
 
 
 def load(path: PathLike, *, features: FeaturesLike | None = None, policy: Module | None = None) -> Policy:

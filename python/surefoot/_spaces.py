@@ -1,33 +1,48 @@
 """Gymnasium's spaces as the plain data that Rust reads, and back."""
 
-from collections.abc import Mapping
+import math
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-_MAX_DEPTH = 16
+#: The limits of `Space` in Rust.
+_MAX_DEPTH, _MAX_ELEMENTS = 16, 1 << 21
 _LISTED_BOUNDS = 16
 
 
 def describe_both(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> dict[str, Any]:
-    return {
-        "observation_space": _describe(observations, "observation_space", 0),
-        "action_space": _describe(actions, "action_space", 0),
-        "max_episode_steps": None,
-    }
+    both = {"observation_space": observations, "action_space": actions}
+    for name, space in both.items():
+        _count_elements(space, name, 0, {})
+    return {name: _describe(space, name) for name, space in both.items()} | {"max_episode_steps": None}
 
 
-def _describe(space: spaces.Space[Any], path: str, depth: int) -> dict[str, Any]:
+def _count_elements(space: spaces.Space[Any], path: str, depth: int, known: dict[tuple[int, int], int]) -> int:
+    """Refuses a space that is past the limits, from its shapes alone. One object may be many of its parts."""
     if depth > _MAX_DEPTH:
         raise ValueError(f"{path} nests more than {_MAX_DEPTH} deep")
+    if (id(space), depth) in known:
+        return known[id(space), depth]
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        count = sum(_count_elements(part, f"{path}[{key!r}]", depth + 1, known) for key, part in parts)
+    else:
+        count = math.prod(map(int, getattr(space, "shape", None) or ()))
+    if count > _MAX_ELEMENTS:
+        raise ValueError(f"{path} has {count} elements, and a space can have at most {_MAX_ELEMENTS}")
+    known[id(space), depth] = count
+    return count
+
+
+def _describe(space: spaces.Space[Any], path: str) -> dict[str, Any]:
     if isinstance(space, spaces.Tuple):
-        return {"tuple": [_describe(part, f"{path}[{index}]", depth + 1) for index, part in enumerate(space)]}
+        return {"tuple": [_describe(part, f"{path}[{index}]") for index, part in enumerate(space)]}
     if isinstance(space, spaces.Dict):
         if not all(isinstance(key, str) for key in space):
             raise ValueError(f"the keys of {path} must be strings")
-        return {"dict": [(key, _describe(part, f"{path}[{key!r}]", depth + 1)) for key, part in space.items()]}
+        return {"dict": [(key, _describe(part, f"{path}[{key!r}]")) for key, part in space.items()]}
     if isinstance(space, spaces.Discrete):
         return {"discrete": {"n": int(space.n), "start": int(space.start), "dtype": str(space.dtype)}}
     if isinstance(space, spaces.MultiBinary):
@@ -80,18 +95,9 @@ def _bounds(texts: list[str], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def as_doubles(value: object, path: str) -> NDArray[np.float64]:
+    if value is None:
+        raise ValueError(f"the value{path} is None, which only the observation of a step that terminates may be")
     try:
         return np.array(value, np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"the value{path} is not an array of numbers: {error}") from None
-
-
-def mask_bytes(mask: Any) -> bytes:
-    """One byte per discrete action, from a flat mask or one nested like the action space."""
-    if isinstance(mask, np.ndarray) and mask.dtype != object:
-        return (mask if mask.itemsize == 1 else mask != 0).tobytes()
-    parts = list(mask.values() if isinstance(mask, Mapping) else mask)
-    if parts and np.isscalar(parts[0]):
-        return np.array(parts, bool).tobytes()
-    # A continuous part has no mask.
-    return b"".join(mask_bytes(part) for part in parts if part is not None)

@@ -1,15 +1,15 @@
 //! Gymnasium environments as [`Envs`]. Only the step is here; `_group.py` has everything that is rare.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyTuple};
-use surefoot::env::{EnvError, EnvSpec, Envs, Frame, NoSnapshot, Outcome, Snapshot, Status};
+use pyo3::types::{PyBytes, PyMapping, PyTuple};
+use surefoot::env::{Element, EnvError, EnvSpec, Envs, Frame, NoSnapshot, Outcome, Snapshot, Status};
 
-use crate::codec::{Codec, Role, read_mask};
+use crate::codec::{Codec, MaskReader, Role, mask_in};
 use crate::errors::{close, in_python};
 
 /// The spaces of a Python object that describes them, and the means to convert their values.
@@ -17,6 +17,8 @@ pub struct Spaces {
     pub spec: EnvSpec,
     pub observations: Codec,
     pub actions: Codec,
+    /// Of an observation, once an episode has terminated.
+    elements: OnceLock<Vec<Element>>,
 }
 
 impl Spaces {
@@ -24,12 +26,37 @@ impl Spaces {
         Ok(Self {
             observations: Codec::new(py, &spec.observation_space)?,
             actions: Codec::new(py, &spec.action_space)?,
+            elements: OnceLock::new(),
             spec,
         })
     }
 
     pub fn of(owner: &Bound<PyAny>) -> PyResult<Self> {
         Self::new(owner.py(), pythonize::depythonize(&owner.getattr("spec")?)?)
+    }
+
+    /// Reads the observation of a step that terminates. Nothing is learned from it, so it may be any dummy.
+    pub fn read_terminal(&self, observation: &Bound<PyAny>, flat: &mut [f32]) -> PyResult<()> {
+        match self.observations.read_into(observation, None, flat) {
+            Err(error) if !error.is_instance_of::<PyException>(observation.py()) => return Err(error),
+            Err(_) => flat.fill(f32::NAN),
+            Ok(()) => {}
+        }
+        self.replace_dummies(flat);
+        Ok(())
+    }
+
+    /// Replaces each value of an observation that lies outside the space by one inside it.
+    pub fn replace_dummies(&self, flat: &mut [f32]) {
+        let elements = self.elements.get_or_init(|| self.spec.observation_space.elements());
+        for (value, &element) in flat.iter_mut().zip(elements) {
+            *value = match element {
+                Element::Real { low, high, .. } if value.is_finite() => value.clamp(low, high),
+                Element::Real { low, high, .. } => 0.0_f32.clamp(low, high),
+                Element::Choice(_) if element.fault(*value).is_some() => 0.0,
+                Element::Choice(_) => *value,
+            };
+        }
     }
 }
 
@@ -63,6 +90,7 @@ pub struct GymEnvs {
     members: Vec<Member>,
     /// Whether any `action_masks` method exists, or `info` may hold masks that matter.
     reads_masks: bool,
+    mask_reader: MaskReader,
     reads_lives: bool,
     restarts: u64,
     /// Counts the calls that have returned, so that another thread can tell a slow environment from a hung one.
@@ -80,6 +108,7 @@ impl GymEnvs {
             spaces,
             members,
             reads_masks,
+            mask_reader: MaskReader::for_envs(),
             reads_lives: group.getattr("terminal_on_life_loss")?.is_truthy()?,
             restarts: 0,
             pulse: Arc::default(),
@@ -92,23 +121,23 @@ impl GymEnvs {
         env: usize,
         observation: &Bound<PyAny>,
         info: Bound<PyAny>,
+        status: Status,
         flat: &mut [f32],
     ) -> PyResult<()> {
         self.pulse.fetch_add(1, Ordering::Relaxed);
-        self.spaces.observations.read_into(observation, None, flat)?;
         let member = &mut self.members[env];
-        if self.reads_masks && member.masks.is_none() {
-            let mask = info
-                .cast::<PyDict>()
-                .ok()
-                .map(|info| info.get_item(intern!(info.py(), "action_mask")))
-                .transpose()?
-                .flatten();
-            member.has_mask = mask
-                .filter(|mask| !mask.is_none())
-                .map(|mask| read_mask(&mask, &mut member.mask))
-                .transpose()?
-                .is_some();
+        member.has_mask = false;
+        if status == Status::Terminated {
+            self.spaces.read_terminal(observation, flat)?;
+        } else {
+            self.spaces.observations.read_into(observation, None, flat)?;
+            if self.reads_masks
+                && member.masks.is_none()
+                && let Some(mask) = mask_in(&info)?
+            {
+                let actions = &self.spaces.spec.action_space;
+                member.has_mask = self.mask_reader.read(actions, &mask, None, &mut member.mask)?;
+            }
         }
         member.info = Some(info.unbind());
         Ok(())
@@ -130,7 +159,8 @@ impl GymEnvs {
             self.restarts += restarts;
             self.members[env] = Member::new(&group, env)?;
         }
-        self.observe(env, &observation, info, flat).map_err(|error| self.blame(py, env, "reset", error))
+        self.observe(env, &observation, info, Status::Started, flat)
+            .map_err(|error| self.blame(py, env, "reset", error))
     }
 
     fn step_one(&mut self, py: Python, env: usize, action: &[f32], flat: &mut [f32]) -> PyResult<Outcome> {
@@ -171,7 +201,7 @@ impl GymEnvs {
         {
             status = Status::LostLife;
         }
-        self.observe(env, &item(0)?.to_owned(), item(4)?.to_owned(), flat)?;
+        self.observe(env, &item(0)?.to_owned(), item(4)?.to_owned(), status, flat)?;
         Ok(Outcome { reward, status })
     }
 
@@ -239,8 +269,10 @@ impl Envs for GymEnvs {
         if self.members[env].masks.is_some() {
             in_python(|py| {
                 let Member { masks, mask, has_mask, .. } = &mut self.members[env];
-                let read = masks.iter().try_for_each(|masks| read_mask(&masks.bind(py).call0()?, mask));
-                *has_mask = true;
+                let (reader, actions) = (&self.mask_reader, &self.spaces.spec.action_space);
+                let read = masks.iter().try_for_each(|masks| {
+                    reader.read(actions, &masks.bind(py).call0()?, None, mask).map(|found| *has_mask = found)
+                });
                 read.map_err(|error| self.blame(py, env, "action_masks", error))
             })?;
         }
@@ -261,6 +293,13 @@ impl Envs for GymEnvs {
             Some(info) if info.is_truthy()? => {
                 self.group.bind(py).call_method1("episode_info", (info,))?.extract()
             }
+            _ => Ok(Vec::new()),
+        })
+    }
+
+    fn episode_info_keys(&mut self, env: usize) -> Result<Vec<String>, EnvError> {
+        in_python(|py| match self.members[env].info.as_ref().map(|info| info.bind(py).cast::<PyMapping>()) {
+            Some(Ok(info)) => Ok(info.keys()?.iter().filter_map(|key| key.extract().ok()).collect()),
             _ => Ok(Vec::new()),
         })
     }

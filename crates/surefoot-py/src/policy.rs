@@ -1,18 +1,19 @@
 //! Acting, scoring and saving.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
-use pyo3::types::{PyBytes, PyFloat};
+use pyo3::types::{PyBytes, PyEllipsis, PyFloat};
 use pythonize::pythonize;
-use surefoot::env::{EnvSpec, FrameStack};
+use surefoot::env::{EnvSpec, FrameStack, random};
 use surefoot::{EvalOptions, Number, Predictor};
 
-use crate::codec::{Codec, Role, read_mask};
+use crate::codec::{Codec, MaskReader, Role};
 use crate::envs::Spaces;
 use crate::errors::to_python;
 use crate::signals::detached;
@@ -22,17 +23,25 @@ use crate::user_code::Code;
 /// A batch this large is worth releasing the GIL for.
 const LARGE_BATCH: usize = 256;
 
+/// Tells this process from the one that it was forked from, and from that one's other forks.
+static FORK: AtomicU64 = AtomicU64::new(0);
+
 #[pyclass(frozen, module = "surefoot._native")]
 pub struct Policy {
     predictor: Mutex<Predictor>,
+    /// The [`FORK`] that the predictor's random stream belongs to.
+    fork: AtomicU64,
+    /// Whether that stream is still the one that every policy with this seed starts with.
+    has_common_stream: AtomicBool,
+    mask_reader: MaskReader,
     pub spaces: Arc<Spaces>,
     /// For single frames, if the policy sees stacks of them.
     frames: Option<Arc<(Codec, FrameStack)>>,
 }
 
 #[derive(Clone, Copy)]
-struct Request<'a> {
-    masks: Option<&'a [bool]>,
+struct Request<'a, 'py> {
+    masks: &'a Bound<'py, PyAny>,
     deterministic: bool,
 }
 
@@ -50,11 +59,27 @@ impl Policy {
             frames: frames.transpose()?,
             spaces: Spaces::new(py, spec)?.into(),
             predictor: Predictor::new(policy).into(),
+            fork: FORK.load(Ordering::Relaxed).into(),
+            has_common_stream: true.into(),
+            mask_reader: MaskReader::for_arguments(),
         })
     }
 
     pub fn predictor(&self, py: Python) -> MutexGuard<'_, Predictor> {
-        self.predictor.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+        let mut predictor = self.predictor.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
+        let fork = FORK.load(Ordering::Relaxed);
+        if self.fork.load(Ordering::Relaxed) != fork {
+            self.fork.store(fork, Ordering::Relaxed);
+            branch(&mut predictor, fork);
+        }
+        predictor
+    }
+
+    fn read_masks(&self, masks: &Bound<PyAny>, rows: Option<usize>) -> PyResult<Option<Vec<bool>>> {
+        let mut flags = Vec::new();
+        let found = !is_left_out(masks)
+            && self.mask_reader.read(&self.spaces.spec.action_space, masks, rows, &mut flags)?;
+        Ok(found.then_some(flags))
     }
 
     /// If `observation` is one frame or a batch of frames: the stacks that follow `state`, and the batch's size.
@@ -70,13 +95,24 @@ impl Policy {
         let Ok(rows) = codec.read(observation, &mut frames) else { return Ok(None) };
         let (count, width, mut flags) = (rows.unwrap_or(1), self.spaces.observations.width, Vec::new());
         if !starts.is_none() {
-            read_mask(&starts.py().import("numpy")?.call_method1("ravel", (starts,))?, &mut flags)?;
+            let starts = starts.py().import("numpy")?.call_method1("ravel", (starts,))?;
+            flags = starts.call_method1("astype", ("bool",))?.cast::<PyArray1<bool>>()?.to_vec()?;
         }
+        let has_state = !state.is_none() && !is_left_out(state);
         // A batch of as many frames as a stack has looks like one stack, unless more is said about it.
-        if frames.len() == width && state.is_none() && flags.len() != count {
+        if frames.len() == width && !has_state && flags.len() != count {
             return Ok(None);
         }
-        let state: Option<PyReadonlyArray1<f32>> = state.extract()?;
+        if is_left_out(state) && (flags.is_empty() || flags.contains(&false)) {
+            return Err(PyTypeError::new_err(
+                "this policy sees a stack of frames, so with single frames predict needs `state`: the one that it \
+                 last returned, or state=None at the start of an episode",
+            ));
+        }
+        let state = has_state
+            .then(|| state.extract::<PyReadonlyArray1<f32>>())
+            .transpose()
+            .map_err(|_| PyTypeError::new_err("state must be None, or the one that predict last returned"))?;
         let previous = state.as_ref().map(|state| state.as_slice()).transpose()?;
         if previous.is_some_and(|previous| previous.len() != count * width)
             || ![0, count].contains(&flags.len())
@@ -101,7 +137,16 @@ impl Policy {
         rows: Option<usize>,
         Request { masks, deterministic }: Request,
     ) -> PyResult<Bound<'py, PyAny>> {
+        let flags = self.read_masks(masks, rows)?;
         let predictor = &mut *self.predictor(py);
+        if is_left_out(masks) && predictor.policy().needs_masks() {
+            return Err(PyTypeError::new_err(
+                "this policy was trained with action masks, and has learned nothing about the actions that they \
+                 forbade, so predict needs `action_masks`: the environment's mask, or action_masks=None to allow \
+                 every action. surefoot.evaluate passes masks by itself",
+            ));
+        }
+        let masks = flags.as_deref();
         let actions = match rows {
             Some(LARGE_BATCH..) => py.detach(|| predictor.predict(observations, masks, deterministic)),
             _ => predictor.predict(observations, masks, deterministic),
@@ -120,9 +165,14 @@ fn read_observations(spaces: &Spaces, observation: &Bound<PyAny>) -> PyResult<(V
     spaces.observations.read(observation, &mut flat).map(|rows| (flat, rows))
 }
 
-fn read_masks(masks: Option<Bound<PyAny>>) -> PyResult<Option<Vec<bool>>> {
-    let mut flags = Vec::new();
-    Ok(masks.map(|masks| read_mask(&masks, &mut flags)).transpose()?.map(|()| flags))
+/// Whether the caller gave no such argument, which is not the same as giving `None`.
+fn is_left_out(argument: &Bound<PyAny>) -> bool {
+    argument.is_exact_instance_of::<PyEllipsis>()
+}
+
+/// Moves `predictor` to stream `index` under its seed. Its clones have those counted from the other end.
+fn branch(predictor: &mut Predictor, index: u64) {
+    predictor.reseed(random::derive(predictor.seed(), !index));
 }
 
 /// A float for one observation, and an array for a batch.
@@ -169,10 +219,36 @@ impl Policy {
 
     fn copy(&self, py: Python) -> Self {
         Self {
-            predictor: Predictor::new(self.frozen(py)).into(),
+            predictor: self.predictor(py).clone().into(),
+            fork: FORK.load(Ordering::Relaxed).into(),
+            has_common_stream: false.into(),
+            mask_reader: MaskReader::for_arguments(),
             spaces: Arc::clone(&self.spaces),
             frames: self.frames.clone(),
         }
+    }
+
+    /// Gives it the random stream with the number that `stream` returns, unless it has one of its own.
+    fn separate(&self, stream: &Bound<PyAny>) -> PyResult<()> {
+        if self.has_common_stream.swap(false, Ordering::Relaxed) {
+            let index = random::derive(FORK.load(Ordering::Relaxed), stream.call0()?.extract()?);
+            branch(&mut self.predictor(stream.py()), index);
+        }
+        Ok(())
+    }
+
+    fn reseed(&self, py: Python, seed: u64) {
+        self.predictor(py).reseed(seed);
+    }
+
+    /// Says that this process is its parent's fork number `index`.
+    #[staticmethod]
+    fn enter_fork(index: u64) {
+        FORK.store(random::derive(FORK.load(Ordering::Relaxed), !index), Ordering::Relaxed);
+    }
+
+    fn needs_masks(&self, py: Python) -> bool {
+        self.predictor(py).policy().needs_masks()
     }
 
     fn spec<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -183,18 +259,17 @@ impl Policy {
         PyArray1::from_vec(py, self.predictor(py).policy().parameters())
     }
 
-    /// The action and the state.
+    /// The action and the state. An argument that the caller left out is `...`.
     fn predict<'py>(
         &self,
         observation: &Bound<'py, PyAny>,
         mut state: Bound<'py, PyAny>,
         starts: &Bound<PyAny>,
         deterministic: bool,
-        masks: Option<Bound<PyAny>>,
+        masks: &Bound<PyAny>,
     ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
-        let (py, masks) = (observation.py(), read_masks(masks)?);
-        let (request, codec) =
-            (Request { masks: masks.as_deref(), deterministic }, &self.spaces.observations);
+        let (py, request, codec) =
+            (observation.py(), Request { masks, deterministic }, &self.spaces.observations);
         let action = if let Some((stacks, rows)) = self.stack_frames(observation, &state, starts)? {
             state = PyArray1::from_slice(py, &stacks).into_any();
             self.act(py, &stacks, rows, request)
@@ -208,22 +283,22 @@ impl Policy {
             let (flat, rows) = read_observations(&self.spaces, observation)?;
             self.act(py, &flat, rows, request)
         };
-        Ok((action?, state))
+        Ok((action?, if is_left_out(&state) { py.None().into_bound(py) } else { state }))
     }
 
     fn log_prob<'py>(
         &self,
         observation: &Bound<'py, PyAny>,
         action: &Bound<PyAny>,
-        masks: Option<Bound<PyAny>>,
+        masks: &Bound<PyAny>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, (flat, rows), mut actions) =
             (observation.py(), read_observations(&self.spaces, observation)?, Vec::new());
         if self.spaces.actions.read(action, &mut actions)?.unwrap_or(1) != rows.unwrap_or(1) {
             return Err(PyValueError::new_err("there must be as many actions as observations"));
         }
-        let log_probs =
-            self.predictor(py).log_prob(&flat, &actions, read_masks(masks)?.as_deref()).map_err(to_python)?;
+        let masks = self.read_masks(masks, rows)?;
+        let log_probs = self.predictor(py).log_prob(&flat, &actions, masks.as_deref()).map_err(to_python)?;
         Ok(per_row(py, log_probs, rows))
     }
 
@@ -250,8 +325,9 @@ impl Policy {
     }
 }
 
+/// Boxed, since Python aligns an object to 16 bytes, and a critic's optimiser is aligned to cache lines.
 #[pyclass(frozen, module = "surefoot._native")]
-pub struct ValueFunction(pub surefoot::ValueFunction, pub Arc<Spaces>);
+pub struct ValueFunction(pub Box<surefoot::ValueFunction>, pub Arc<Spaces>);
 
 #[pymethods]
 impl ValueFunction {

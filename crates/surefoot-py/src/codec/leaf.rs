@@ -5,6 +5,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyInt;
+use surefoot::ObservedMask;
 use surefoot::env::{Dtype, Space};
 use surefoot::nn::wide;
 
@@ -28,11 +29,13 @@ pub struct Leaf {
     starts: Option<Vec<f64>>,
     bounds: Vec<(f64, f64)>,
     scalars: Vec<Py<PyAny>>,
+    /// Whether it is an action mask that may hold minus infinity.
+    has_floor: bool,
 }
 
 impl Leaf {
     /// The leaf for `space`, whose values start at `offset` in a flat row.
-    pub fn new(py: Python, space: &Space, path: String, offset: usize) -> PyResult<Self> {
+    pub fn new(py: Python, space: &Space, path: String, is_mask: bool, offset: usize) -> PyResult<Self> {
         let (shape, dtype, starts, bounds): (&[usize], _, _, _) = match space {
             Space::Box { shape, low, high, dtype } => {
                 let bounds = low.iter().copied().cycle().zip(high.iter().copied().cycle());
@@ -56,7 +59,8 @@ impl Leaf {
             _ => Vec::new(),
         };
         let (width, shape, numpy_type) = (space.width(), shape.into(), numpy_type.unbind());
-        Ok(Self { path, offset, width, shape, dtype, numpy_type, starts, bounds, scalars })
+        let has_floor = is_mask && bounds.iter().any(|&(low, _)| low < 0.0);
+        Ok(Self { path, offset, width, shape, dtype, numpy_type, starts, bounds, scalars, has_floor })
     }
 
     /// The size of the batch, if `value` is one.
@@ -157,6 +161,9 @@ impl Leaf {
                     .zip(starts)
                     .for_each(|((to, &from), start)| *to = (from.into() - start) as f32),
                 None => wide::convert(from, to),
+            }
+            if self.has_floor {
+                to.iter_mut().for_each(|value| *value = value.clamp(ObservedMask::FLOOR, f32::INFINITY));
             }
         }
         Ok(())

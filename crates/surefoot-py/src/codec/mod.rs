@@ -1,13 +1,15 @@
 //! Between Python values of a space and their flat form.
 
 mod leaf;
+mod mask;
 
 use leaf::Leaf;
+pub use mask::{MaskReader, mask_in};
 use numpy::{Element, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString, PyTuple};
+use surefoot::ObservedMask;
 use surefoot::env::Space;
 
 /// What the numbers being written are.
@@ -37,7 +39,7 @@ impl Codec {
         space
             .check()
             .map_err(|reason| PyValueError::new_err(format!("the space {space} cannot be used: {reason}")))?;
-        Ok(Self { root: Node::new(py, space, String::new(), &mut 0)?, width: space.width() })
+        Ok(Self { root: Node::new(py, space, String::new(), false, &mut 0)?, width: space.width() })
     }
 
     pub fn read_into(&self, value: &Bound<PyAny>, rows: Option<usize>, flat: &mut [f32]) -> PyResult<()> {
@@ -89,24 +91,24 @@ fn explain_pair(value: &Bound<PyAny>, error: PyErr) -> PyErr {
 }
 
 impl Node {
-    fn new(py: Python, space: &Space, path: String, offset: &mut usize) -> PyResult<Self> {
+    fn new(py: Python, space: &Space, path: String, is_mask: bool, offset: &mut usize) -> PyResult<Self> {
         match space {
             Space::Tuple(parts) => {
-                let part = |(index, part)| Self::new(py, part, format!("{path}[{index}]"), offset);
+                let part = |(index, part)| Self::new(py, part, format!("{path}[{index}]"), is_mask, offset);
                 parts.iter().enumerate().map(part).collect::<PyResult<_>>().map(Self::Tuple)
             }
             Space::Dict(parts) => {
                 let part = |(key, part): &(String, _)| {
+                    let is_mask = is_mask || ObservedMask::KEYS.contains(&key.as_str());
                     Ok((
                         PyString::intern(py, key).unbind(),
-                        Self::new(py, part, format!("{path}[{key:?}]"), offset)?,
+                        Self::new(py, part, format!("{path}[{key:?}]"), is_mask, offset)?,
                     ))
                 };
                 parts.iter().map(part).collect::<PyResult<_>>().map(Self::Dict)
             }
-            _ => {
-                Leaf::new(py, space, path, std::mem::replace(offset, *offset + space.width())).map(Self::Leaf)
-            }
+            _ => Leaf::new(py, space, path, is_mask, std::mem::replace(offset, *offset + space.width()))
+                .map(Self::Leaf),
         }
     }
 
@@ -188,13 +190,4 @@ impl Node {
             }
         }
     }
-}
-
-/// Reads an action mask, or several, in any of the forms that environments use.
-pub fn read_mask(mask: &Bound<PyAny>, flags: &mut Vec<bool>) -> PyResult<()> {
-    static FLATTEN: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let bytes = FLATTEN.import(mask.py(), "surefoot._spaces", "mask_bytes")?.call1((mask,))?;
-    flags.clear();
-    flags.extend(bytes.extract::<&[u8]>()?.iter().map(|&byte| byte != 0));
-    Ok(())
 }
