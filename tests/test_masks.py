@@ -193,7 +193,14 @@ def test_a_vector_environment_may_have_the_method_itself():
     make = functools.partial(Legal, as_flags(bool), "nowhere")
     sf.PPO(gym.wrappers.vector.RecordEpisodeStatistics(Masking(SyncVectorEnv([make] * 2))), **SMALL).learn(64)
     with pytest.raises(ValueError, match="environment 1 has no action_masks"):
-        sf.PPO(SyncVectorEnv([lambda: Legal(as_flags(bool)), make]))
+        sf.PPO(SyncVectorEnv([lambda: Legal(as_flags(bool)), make])).learn(1)
+
+
+def test_masks_of_a_vector_environment_may_be_attributes_that_reset_makes():
+    class Noting(Legal):
+        action_masks = property(lambda self: self.flags[0])
+
+    sf.PPO(SyncVectorEnv([lambda: Noting(as_flags(bool), "nowhere")] * 2), **SMALL).learn(32)
 
 
 def test_info_may_be_any_mapping():

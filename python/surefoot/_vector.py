@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -107,7 +107,7 @@ class VectorGroup:
         self._infos: Infos = {}
         self._step_infos: Infos = {}
         self._method_masks: Any = None
-        self._mask_method = self._find_mask_method() if options.action_masking else None
+        self._mask_method: Callable[[], Any] | None = None
 
     def __len__(self) -> int:
         return count(self._env)
@@ -117,8 +117,8 @@ class VectorGroup:
         env = self._env
         while not hasattr(env, "action_masks") and isinstance(env, VectorWrapper):
             env = env.env
-        if callable(method := getattr(env, "action_masks", None)):
-            return cast("Callable[[], Any]", method)
+        if hasattr(env, "action_masks"):
+            return lambda: masks() if callable(masks := env.action_masks) else masks
         base = getattr(env, "unwrapped", env)
         found = base.call("has_wrapper_attr", "action_masks") if hasattr(base, "call") else ()
         if any(found) and not all(found):
@@ -143,6 +143,8 @@ class VectorGroup:
             # EnvPool is seeded when it is made, and natively vectorised environments take one seed.
             seeding = {} if self._is_pool else {"seed": seeds if takes_lists else seeds[0]}
             observations, self._infos = self._call(self._env.reset, **seeding)
+            # An `action_masks` attribute may not exist before the first reset.
+            self._mask_method = self._find_mask_method() if self._options.action_masking else None
             return observations
         if self._ended[indices].all():
             return None

@@ -155,7 +155,8 @@ impl GymEnvs {
         let group = self.group.bind(py).clone();
         let (observation, info, restarts): (Bound<PyAny>, _, u64) =
             group.call_method1(method, (env, argument))?.extract()?;
-        if restarts > 0 {
+        // An `action_masks` attribute may not exist before the first reset.
+        if restarts > 0 || self.members[env].info.is_none() {
             self.restarts += restarts;
             self.members[env] = Member::new(&group, env)?;
         }
@@ -317,14 +318,15 @@ impl Envs for GymEnvs {
     }
 
     fn restore(&mut self, env: usize, snapshot: &Snapshot, seed: Option<u64>) -> Result<(), EnvError> {
-        let member = &mut self.members[env];
-        member.mask = snapshot.numbers.iter().map(|&flag| flag != 0.0).collect();
-        member.has_mask = !member.mask.is_empty();
         in_python(|py| {
-            self.group
-                .bind(py)
-                .call_method1("restore", (env, PyBytes::new(py, &snapshot.bytes), seed))
-                .map(drop)
+            let (group, member) = (self.group.bind(py), &mut self.members[env]);
+            group.call_method1("restore", (env, PyBytes::new(py, &snapshot.bytes), seed))?;
+            if member.info.is_none() {
+                *member = Member::new(group, env)?;
+            }
+            member.mask = snapshot.numbers.iter().map(|&flag| flag != 0.0).collect();
+            member.has_mask = !member.mask.is_empty();
+            Ok(())
         })
     }
 }
