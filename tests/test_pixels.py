@@ -159,7 +159,7 @@ def test_a_stack_remembers_in_training_and_in_predict():
     assert sf.evaluate(agent, Recall).mean == 8
     assert sf.evaluate(agent, lambda: gym.wrappers.FrameStackObservation(Recall(), 2)).mean == 8
     cues = np.eye(3, dtype=np.float32)
-    _, state = agent.predict(cues[2], deterministic=True)
+    _, state = agent.predict(cues[2], None, deterministic=True)
     assert agent.predict(cues[0], state, deterministic=True)[0] == 2
     assert agent.predict(cues[[1, 0]], deterministic=True)[0] == 1
     _, state = agent.predict(cues[[1, 2]], episode_start=[True, True])

@@ -30,8 +30,12 @@ impl Args for SettingFlags {
                     defaults(setting, &algorithms)
                 ))
                 .help_heading(setting.group)
-                .overrides_with(setting.name)
                 .allow_negative_numbers(true);
+            // Repeated keys add up, as those of --env-kwargs do. For any other flag the last one wins.
+            let flag = match setting.name {
+                "info_keys" => flag.action(clap::ArgAction::Append),
+                name => flag.overrides_with(name),
+            };
             match setting.value(&algorithms[0]) {
                 Value::Bool(_) => flag.value_name("BOOL").num_args(0..=1).default_missing_value("true"),
                 Value::Array(_) => flag.value_name("ITEM").num_args(1..),

@@ -107,6 +107,13 @@ pub trait Envs: Send {
         outcomes: &mut [Outcome],
     ) -> Result<(), EnvError>;
 
+    /// From now on, gives each element of an observation less its `origin`, taken off before it is rounded to `f32`.
+    ///
+    /// An empty origin takes nothing off. Environments that compute in `f32` return false, and leave it to the caller.
+    fn set_origin(&mut self, _origin: &[f64]) -> bool {
+        false
+    }
+
     /// Whether stepping any environment steps them all, so that none can wait in mid-episode for the others.
     fn is_lockstep(&self) -> bool {
         false

@@ -27,9 +27,12 @@ pub struct Filter {
 
 impl Filter {
     /// The patches along a side of an image, if there is room for one.
-    pub fn positions(self, side: usize) -> Option<usize> {
-        let is_sound = self.channels > 0 && self.kernel > 0;
-        Some(side.checked_sub(self.kernel).filter(|_| is_sound)?.checked_div(self.stride)? + 1)
+    ///
+    /// If it `reaches_edges`, a last patch ends at the edge wherever the strides would stop short of it.
+    pub fn positions(self, side: usize, reaches_edges: bool) -> Option<usize> {
+        let is_sound = self.channels > 0 && self.kernel > 0 && self.stride > 0;
+        let room = side.checked_sub(self.kernel).filter(|_| is_sound)?;
+        Some(1 + if reaches_edges { room.div_ceil(self.stride) } else { room / self.stride })
     }
 }
 
@@ -55,9 +58,9 @@ impl Picture {
     }
 
     /// What `filter` makes of it, if it fits.
-    pub fn after(self, filter: Filter) -> Option<Self> {
-        let (height, width) = (filter.positions(self.height)?, filter.positions(self.width)?);
-        Some(Self { planes: 1, height, width, depth: filter.channels })
+    pub fn after(self, filter: Filter, reaches_edges: bool) -> Option<Self> {
+        let [height, width] = [self.height, self.width].map(|side| filter.positions(side, reaches_edges));
+        Some(Self { planes: 1, height: height?, width: width?, depth: filter.channels })
     }
 }
 
@@ -85,8 +88,13 @@ pub(crate) struct Convolution {
 }
 
 impl Convolution {
-    pub fn new(input: Picture, filter: Filter, is_first: bool, offset: usize, level: SimdLevel) -> Self {
-        let output = input.after(filter).expect("the filter must fit the image");
+    pub fn new(
+        [input, output]: [Picture; 2],
+        filter: Filter,
+        is_first: bool,
+        offset: usize,
+        level: SimdLevel,
+    ) -> Self {
         let (Filter { kernel, stride, .. }, Picture { height, width, depth, .. }) = (filter, input);
         let pitch = if is_first { depth } else { padded(depth) };
         let channels = input.planes * depth;
@@ -98,7 +106,10 @@ impl Convolution {
             };
             ((channel / depth * height + pixel / kernel) * width + pixel % kernel) * pitch + channel % depth
         };
-        let patch = |index: usize| (index / output.width * width + index % output.width) * stride * pitch;
+        let start = |position: usize, side: usize| (position * stride).min(side - kernel);
+        let patch = |index: usize| {
+            (start(index / output.width, height) * width + start(index % output.width, width)) * pitch
+        };
         let table =
             |len: usize, offset: &dyn Fn(usize) -> usize| (0..len).map(|at| offset(at) as u32).collect();
         let (pixels, elements) = (output.height * output.width, channels * kernel * kernel);

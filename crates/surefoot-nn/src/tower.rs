@@ -18,6 +18,8 @@ pub struct TowerShape {
     pub is_packed: bool,
     /// At least one.
     pub filters: Vec<Filter>,
+    /// Whether each layer has a last patch at the edges that its strides would miss.
+    pub reaches_edges: bool,
 }
 
 impl TowerShape {
@@ -30,7 +32,7 @@ impl TowerShape {
     pub fn pictures(&self) -> Option<Vec<Picture>> {
         let mut pictures = vec![self.picture];
         for &filter in &self.filters {
-            pictures.push(pictures[pictures.len() - 1].after(filter)?);
+            pictures.push(pictures[pictures.len() - 1].after(filter, self.reaches_edges)?);
         }
         (pictures.len() > 1).then_some(pictures)
     }
@@ -60,9 +62,9 @@ pub(crate) struct Tower {
 impl Tower {
     pub fn new(shape: &TowerShape, offset: usize, mut parameters: usize, level: SimdLevel) -> Self {
         let (mut layers, mut cuts) = (Vec::<Convolution>::new(), vec![0, padded(shape.words())]);
-        for &filter in &shape.filters {
-            let input = layers.last().map_or(shape.picture, |last| last.output);
-            let layer = Convolution::new(input, filter, layers.is_empty(), parameters, level);
+        let pictures = shape.pictures().expect("the filters must fit the image");
+        for (&filter, &pictures) in shape.filters.iter().zip(pictures.array_windows()) {
+            let layer = Convolution::new(pictures, filter, layers.is_empty(), parameters, level);
             parameters = layer.bias.end;
             cuts.push(cuts[cuts.len() - 1] + layer.size());
             layers.push(layer);

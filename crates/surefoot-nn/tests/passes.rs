@@ -34,12 +34,14 @@ fn convolve(tower: &TowerShape, activation: Activation, rest: &mut &[f64], input
     for (picture, &filter) in tower.pictures().unwrap().iter().zip(&tower.filters) {
         let (Picture { planes, height, width, depth }, Filter { channels, kernel, stride }) =
             (*picture, filter);
-        let (output, patch) = (picture.after(filter).unwrap(), planes * depth * kernel * kernel);
+        let (output, patch) =
+            (picture.after(filter, tower.reaches_edges).unwrap(), planes * depth * kernel * kernel);
         let (weights, bias) =
             (rest.split_off(..channels * patch).unwrap(), rest.split_off(..channels).unwrap());
         let unit = |at: usize| {
             let (top, left, out) =
                 (at / channels / output.width * stride, at / channels % output.width * stride, at % channels);
+            let (top, left) = (top.min(height - kernel), left.min(width - kernel));
             let term = |k: usize| {
                 let (channel, row, column) =
                     (k / kernel / kernel, top + k / kernel % kernel, left + k % kernel);
@@ -188,6 +190,7 @@ fn image_cases(networks: &[&[Tower]]) -> Vec<Case> {
     let tower = |&([planes, height, width, depth], is_packed, filters): &Tower| TowerShape {
         picture: Picture { planes, height, width, depth },
         is_packed,
+        reaches_edges: true,
         filters: filters
             .iter()
             .map(|&[channels, kernel, stride]| Filter { channels, kernel, stride })
@@ -198,7 +201,10 @@ fn image_cases(networks: &[&[Tower]]) -> Vec<Case> {
         for (index, (towers, activation)) in
             networks.iter().flat_map(|towers| ACTIVATIONS.map(|a| (towers, a))).enumerate()
         {
-            let towers: Vec<_> = towers.iter().map(tower).collect();
+            let towers: Vec<_> = towers
+                .iter()
+                .map(|sizes| TowerShape { reaches_edges: index % 3 > 0, ..tower(sizes) })
+                .collect();
             let inputs = towers.iter().map(TowerShape::words).sum::<usize>() + index % 2 * 3;
             let shape = NetworkShape {
                 inputs,

@@ -67,7 +67,7 @@ impl Builtin {
         let (py, count) = (actions.py(), self.envs(&[0])?.count());
         let (mut flat, mut observations) =
             (vec![0.0; count * self.spaces.actions.width], vec![0.0; count * self.spaces.observations.width]);
-        self.spaces.actions.read_into(actions, Some(count), &mut flat)?;
+        self.spaces.actions.read_into(actions, Some(count), &[], &mut flat)?;
         let elements = self.spaces.spec.action_space.elements();
         if let Some(fault) =
             flat.iter().zip(elements.iter().cycle()).find_map(|(&value, element)| element.fault(value))

@@ -1,13 +1,13 @@
 //! Gymnasium environments as [`Envs`]. Only the step is here; `_group.py` has everything that is rare.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
 
 use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMapping, PyTuple};
-use surefoot::env::{Element, EnvError, EnvSpec, Envs, Frame, NoSnapshot, Outcome, Snapshot, Status};
+use surefoot::env::{EnvError, EnvSpec, Envs, Frame, NoSnapshot, Outcome, Snapshot, Status};
 
 use crate::codec::{Codec, MaskReader, Role, mask_in};
 use crate::errors::{close, in_python};
@@ -17,8 +17,6 @@ pub struct Spaces {
     pub spec: EnvSpec,
     pub observations: Codec,
     pub actions: Codec,
-    /// Of an observation, once an episode has terminated.
-    elements: OnceLock<Vec<Element>>,
 }
 
 impl Spaces {
@@ -26,37 +24,12 @@ impl Spaces {
         Ok(Self {
             observations: Codec::new(py, &spec.observation_space)?,
             actions: Codec::new(py, &spec.action_space)?,
-            elements: OnceLock::new(),
             spec,
         })
     }
 
     pub fn of(owner: &Bound<PyAny>) -> PyResult<Self> {
         Self::new(owner.py(), pythonize::depythonize(&owner.getattr("spec")?)?)
-    }
-
-    /// Reads the observation of a step that terminates. Nothing is learned from it, so it may be any dummy.
-    pub fn read_terminal(&self, observation: &Bound<PyAny>, flat: &mut [f32]) -> PyResult<()> {
-        match self.observations.read_into(observation, None, flat) {
-            Err(error) if !error.is_instance_of::<PyException>(observation.py()) => return Err(error),
-            Err(_) => flat.fill(f32::NAN),
-            Ok(()) => {}
-        }
-        self.replace_dummies(flat);
-        Ok(())
-    }
-
-    /// Replaces each value of an observation that lies outside the space by one inside it.
-    pub fn replace_dummies(&self, flat: &mut [f32]) {
-        let elements = self.elements.get_or_init(|| self.spec.observation_space.elements());
-        for (value, &element) in flat.iter_mut().zip(elements) {
-            *value = match element {
-                Element::Real { low, high, .. } if value.is_finite() => value.clamp(low, high),
-                Element::Real { low, high, .. } => 0.0_f32.clamp(low, high),
-                Element::Choice(_) if element.fault(*value).is_some() => 0.0,
-                Element::Choice(_) => *value,
-            };
-        }
     }
 }
 
@@ -87,6 +60,7 @@ struct Member {
 pub struct GymEnvs {
     group: Py<PyAny>,
     spaces: Spaces,
+    origin: Vec<f64>,
     members: Vec<Member>,
     /// Whether any `action_masks` method exists, or `info` may hold masks that matter.
     reads_masks: bool,
@@ -106,6 +80,7 @@ impl GymEnvs {
         Ok(Self {
             group: group.clone().unbind(),
             spaces,
+            origin: Vec::new(),
             members,
             reads_masks,
             mask_reader: MaskReader::for_envs(),
@@ -127,10 +102,9 @@ impl GymEnvs {
         self.pulse.fetch_add(1, Ordering::Relaxed);
         let member = &mut self.members[env];
         member.has_mask = false;
-        if status == Status::Terminated {
-            self.spaces.read_terminal(observation, flat)?;
-        } else {
-            self.spaces.observations.read_into(observation, None, flat)?;
+        // Nothing reads the observation of a step that terminates, so it may be any dummy.
+        if status != Status::Terminated {
+            self.spaces.observations.read_into(observation, None, &self.origin, flat)?;
             if self.reads_masks
                 && member.masks.is_none()
                 && let Some(mask) = mask_in(&info)?
@@ -232,6 +206,11 @@ impl Envs for GymEnvs {
 
     fn count(&self) -> usize {
         self.members.len()
+    }
+
+    fn set_origin(&mut self, origin: &[f64]) -> bool {
+        origin.clone_into(&mut self.origin);
+        true
     }
 
     fn reset(

@@ -11,7 +11,7 @@ use pyo3::sync::MutexExt;
 use pyo3::types::{PyBytes, PyEllipsis, PyFloat};
 use pythonize::pythonize;
 use surefoot::env::{EnvSpec, FrameStack, random};
-use surefoot::{EvalOptions, Number, Predictor};
+use surefoot::{EvalOptions, Number, Predictor, Relative};
 
 use crate::codec::{Codec, MaskReader, Role};
 use crate::envs::Spaces;
@@ -92,7 +92,8 @@ impl Policy {
         let (Some((codec, stack)), mut frames) = (self.frames.as_deref(), Vec::new()) else {
             return Ok(None);
         };
-        let Ok(rows) = codec.read(observation, &mut frames) else { return Ok(None) };
+        let origin = self.predictor(observation.py()).policy().frame_origin().to_vec();
+        let Ok(rows) = codec.read(observation, &origin, &mut frames) else { return Ok(None) };
         let (count, width, mut flags) = (rows.unwrap_or(1), self.spaces.observations.width, Vec::new());
         if !starts.is_none() {
             let starts = starts.py().import("numpy")?.call_method1("ravel", (starts,))?;
@@ -154,15 +155,29 @@ impl Policy {
         self.spaces.actions.write(py, actions.map_err(to_python)?, rows.as_slice(), Role::Action)
     }
 
+    fn read_observations(&self, observation: &Bound<PyAny>) -> PyResult<(Vec<Relative>, Option<usize>)> {
+        // A copy, since reading may run Python code that uses this policy.
+        let origin = self.predictor(observation.py()).policy().origin().to_vec();
+        read_observations(&self.spaces, &origin, observation)
+    }
+
     fn frozen(&self, py: Python) -> surefoot::Policy {
         self.predictor(py).policy().clone()
     }
 }
 
-/// Flat observations, and the size of the batch if they are one.
-fn read_observations(spaces: &Spaces, observation: &Bound<PyAny>) -> PyResult<(Vec<f32>, Option<usize>)> {
+/// Flat observations less the `origin`, and the size of the batch if they are one.
+fn read_observations(
+    spaces: &Spaces,
+    origin: &[f64],
+    observation: &Bound<PyAny>,
+) -> PyResult<(Vec<Relative>, Option<usize>)> {
     let mut flat = Vec::new();
-    spaces.observations.read(observation, &mut flat).map(|rows| (flat, rows))
+    spaces.observations.read(observation, origin, &mut flat).map(|rows| (relative(flat), rows))
+}
+
+fn relative(flat: Vec<f32>) -> Vec<Relative> {
+    flat.into_iter().map(Relative).collect()
 }
 
 /// Whether the caller gave no such argument, which is not the same as giving `None`.
@@ -272,7 +287,7 @@ impl Policy {
             (observation.py(), Request { masks, deterministic }, &self.spaces.observations);
         let action = if let Some((stacks, rows)) = self.stack_frames(observation, &state, starts)? {
             state = PyArray1::from_slice(py, &stacks).into_any();
-            self.act(py, &stacks, rows, request)
+            self.act(py, &relative(stacks), rows, request)
         } else if let Some((batch, rows)) = codec.borrow::<f32>(observation) {
             self.act(py, batch.as_slice()?, Some(rows), request)
         } else if let Some((batch, rows)) = codec.borrow::<f64>(observation) {
@@ -280,7 +295,7 @@ impl Policy {
         } else if let Some((batch, rows)) = codec.borrow::<u8>(observation) {
             self.act(py, batch.as_slice()?, Some(rows), request)
         } else {
-            let (flat, rows) = read_observations(&self.spaces, observation)?;
+            let (flat, rows) = self.read_observations(observation)?;
             self.act(py, &flat, rows, request)
         };
         Ok((action?, if is_left_out(&state) { py.None().into_bound(py) } else { state }))
@@ -293,8 +308,8 @@ impl Policy {
         masks: &Bound<PyAny>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, (flat, rows), mut actions) =
-            (observation.py(), read_observations(&self.spaces, observation)?, Vec::new());
-        if self.spaces.actions.read(action, &mut actions)?.unwrap_or(1) != rows.unwrap_or(1) {
+            (observation.py(), self.read_observations(observation)?, Vec::new());
+        if self.spaces.actions.read(action, &[], &mut actions)?.unwrap_or(1) != rows.unwrap_or(1) {
             return Err(PyValueError::new_err("there must be as many actions as observations"));
         }
         let masks = self.read_masks(masks, rows)?;
@@ -336,12 +351,12 @@ impl ValueFunction {
     }
 
     fn values<'py>(&self, observation: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let (flat, rows) = read_observations(&self.1, observation)?;
+        let (flat, rows) = read_observations(&self.1, self.0.policy().origin(), observation)?;
         Ok(per_row(observation.py(), self.0.values(&flat).map_err(to_python)?, rows))
     }
 
     fn action_values<'py>(&self, observation: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let (flat, rows) = read_observations(&self.1, observation)?;
+        let (flat, rows) = read_observations(&self.1, self.0.policy().origin(), observation)?;
         let values = self.0.action_values(&flat).map_err(to_python)?;
         let shape: Vec<usize> = rows.into_iter().chain([values.len() / rows.unwrap_or(1).max(1)]).collect();
         Ok(PyArray1::from_vec(observation.py(), values).reshape(shape)?.into_any())

@@ -23,6 +23,7 @@ const DUMMY: u8 = 4;
 pub struct VectorEnvs {
     adapter: Py<PyAny>,
     spaces: Spaces,
+    origin: Vec<f64>,
     count: usize,
     /// Every environment's action. One that the caller has finished with takes its last again.
     actions: Vec<f32>,
@@ -55,6 +56,7 @@ impl VectorEnvs {
             // A policy refuses one that does not fit, if masks matter to it.
             observed_mask: ObservedMask::find(observation_space, action_space).ok().flatten(),
             spaces,
+            origin: Vec::new(),
             count,
             actions,
             current,
@@ -79,6 +81,11 @@ impl Envs for VectorEnvs {
     }
 
     fn is_lockstep(&self) -> bool {
+        true
+    }
+
+    fn set_origin(&mut self, origin: &[f64]) -> bool {
+        origin.clone_into(&mut self.origin);
         true
     }
 
@@ -127,7 +134,12 @@ impl Envs for VectorEnvs {
             });
             // Without masks in it, only a reset reads `current` later, and one that follows no ending brings its own.
             if endings.is_none() && envs.len() == self.count && self.observed_mask.is_none() {
-                return self.spaces.observations.read_into(&current, Some(self.count), observations);
+                return self.spaces.observations.read_into(
+                    &current,
+                    Some(self.count),
+                    &self.origin,
+                    observations,
+                );
             }
             let (codes, finals) = endings.unwrap_or_else(|| (vec![0; self.count], Vec::new()));
             // An action that will be ignored is chosen for an earlier observation, which is no dummy.
@@ -140,12 +152,11 @@ impl Envs for VectorEnvs {
                     code => Status::from_flags(code & TERMINATED != 0, code & TRUNCATED != 0),
                 };
                 self.has_ended[env] = matches!(outcome.status, Status::Terminated | Status::Truncated);
-                let last = finals.binary_search_by_key(&env, |(env, _)| *env).map(|at| &finals[at].1);
-                match (last, outcome.status) {
-                    (Ok(last), Status::Terminated) => self.spaces.read_terminal(last, flat)?,
-                    (Ok(last), _) => self.spaces.observations.read_into(last, None, flat)?,
-                    (Err(_), Status::Terminated) => self.spaces.replace_dummies(flat),
-                    (Err(_), _) => {}
+                // Nothing reads the observation of a step that terminates, so it may be any dummy.
+                if outcome.status != Status::Terminated
+                    && let Ok(at) = finals.binary_search_by_key(&env, |(env, _)| *env)
+                {
+                    self.spaces.observations.read_into(&finals[at].1, None, &self.origin, flat)?;
                 }
             }
             Ok(())
@@ -174,7 +185,7 @@ impl VectorEnvs {
     /// Reads a batch of observations, and makes it the current one of each environment for which `is_current`.
     fn read_batch(&mut self, batch: &Bound<PyAny>, is_current: impl Fn(usize) -> bool) -> PyResult<()> {
         let codec = &self.spaces.observations;
-        codec.read_into(batch, Some(self.count), &mut self.incoming)?;
+        codec.read_into(batch, Some(self.count), &self.origin, &mut self.incoming)?;
         let rows = self.current.chunks_mut(codec.width).zip(self.incoming.chunks(codec.width)).enumerate();
         rows.filter(|&(env, _)| is_current(env)).for_each(|(_, (to, from))| to.copy_from_slice(from));
         Ok(())

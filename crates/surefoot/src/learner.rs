@@ -9,8 +9,8 @@ use surefoot_nn::{Model, Optimizer, Team};
 
 use crate::collect::{Episode, Rollout};
 use crate::error::Result;
-use crate::estimate::{Critic, LinearBaseline, RunningTargets, Samples, Unit, ValueNetwork};
-use crate::policy::{Moments, Policy, check_passes};
+use crate::estimate::{Critic, LinearBaseline, RewardScale, RunningTargets, Samples, Unit, ValueNetwork};
+use crate::policy::{Policy, Statistics, check_passes};
 use crate::schedule::Span;
 use crate::settings::{Baseline, Settings};
 use crate::streams::Stream;
@@ -29,9 +29,9 @@ pub(crate) struct Ledger {
     pub restarts: u64,
     pub seconds: f64,
     pub recent: VecDeque<Episode>,
-    pub observations: Option<Moments>,
-    /// The iteration at which the normaliser last caught up with `observations`.
+    /// The iteration at which the normaliser last caught up with the statistics of observations.
     pub normalized_at: u64,
+    pub rewards: RewardScale,
     pub targets: RunningTargets,
     /// The unit of values and advantages, once there is one.
     pub unit: Option<Unit>,
@@ -58,6 +58,7 @@ pub(crate) struct Learner {
     pub optimizer: Optimizer,
     pub critic: Option<Critic>,
     pub linear_baseline: Option<LinearBaseline>,
+    pub observations: Option<Statistics>,
     pub ledger: Ledger,
     /// The policy that scored the ledger's `best_return`.
     pub best: Option<Policy>,
@@ -71,7 +72,6 @@ impl Learner {
         if let Some(networks) = code.networks.as_deref().filter(|_| settings.device.is_some()) {
             policy.offload(networks)?;
         }
-        let fresh = || Moments::new(policy.encoder.raw_width());
         let ledger = Ledger {
             rng: random::stream(Stream::Learning.seed(settings.seed)),
             iteration: 0,
@@ -80,10 +80,8 @@ impl Learner {
             restarts: 0,
             seconds: 0.0,
             recent: VecDeque::new(),
-            observations: settings
-                .normalize_observations
-                .then(|| policy.encoder.normalizer.as_ref().map_or_else(fresh, |n| n.moments())),
             normalized_at: 0,
+            rewards: RewardScale::default(),
             targets: RunningTargets::default(),
             unit: None,
             span: Span::default(),
@@ -97,6 +95,7 @@ impl Learner {
             linear_baseline: (settings.baseline == Baseline::Linear)
                 .then(|| LinearBaseline::new(&policy))
                 .transpose()?,
+            observations: settings.normalize_observations.then(|| Statistics::new(&policy.encoder)),
             policy,
             ledger,
             best: None,
@@ -118,28 +117,50 @@ impl Learner {
         check_passes(&*self.policy.model).and(self.critic_model().map_or(Ok(()), check_passes))
     }
 
-    /// Makes the networks see observations as the running moments now say.
-    pub fn normalize(&mut self) {
-        let Some(moments) = &self.ledger.observations else { return };
-        self.policy.set_normalizer(self.policy.encoder.normalizer_for(moments));
+    /// Makes the networks see observations as their statistics now say, and returns the policy before if that differs.
+    pub fn normalize(&mut self) -> Option<Policy> {
+        let normalizer = self.observations.as_mut()?.fit(&self.policy.encoder);
+        if self.policy.encoder.normalizer.as_ref() == Some(&normalizer) {
+            return None;
+        }
+        let before = self.policy.clone();
+        self.policy.set_normalizer(normalizer);
         if let Some(network) = self.critic.as_mut().and_then(|critic| critic.network.as_mut()) {
             network.model.scale_pixels(self.policy.encoder.pixel_scale());
         }
+        Some(before)
     }
 
-    /// Lets the normaliser catch up, if a round has passed and the run has not settled, and returns the policy before and after.
+    /// Lets the normaliser catch up if a round has passed, and returns the policy before and after if that moved it.
     ///
     /// This comes just before collection, so that an update starts and ends with one normaliser.
     pub fn refresh_normalizer(&mut self, settings: &Settings) -> Option<(Policy, Policy)> {
-        let ledger = &mut self.ledger;
-        let is_due = ledger.iteration >= ledger.normalized_at + settings.round_length();
-        if ledger.observations.is_none() || !is_due || settings.has_settled(ledger.progress(settings)) {
+        if self.ledger.iteration < self.ledger.normalized_at + settings.round_length() {
             return None;
         }
-        ledger.normalized_at = ledger.iteration;
-        let before = self.policy.clone();
-        self.normalize();
-        Some((before, self.policy.clone()))
+        self.ledger.normalized_at = self.ledger.iteration;
+        self.normalize().map(|before| (before, self.policy.clone()))
+    }
+
+    /// What the critic leaves out of every value now.
+    pub fn value_offset(&self, settings: &Settings) -> f64 {
+        self.ledger.rewards.value_offset(settings.scheduled_gamma(self.ledger.steps))
+    }
+
+    /// Starts the values and their unit anew, if the rewards that they come from have stopped occurring.
+    fn drop_stale_values(&mut self, settings: &Settings, rollout: &Rollout) {
+        let ledger = &mut self.ledger;
+        let Some(unit) = ledger.unit else { return };
+        let longest = ledger.recent.iter().map(|episode| episode.length).max().unwrap_or(0);
+        if ledger.rewards.are_values_stale(
+            rollout,
+            settings.scheduled_gamma(ledger.steps),
+            longest,
+            unit.scale.into(),
+        ) {
+            (ledger.targets, ledger.unit) = Default::default();
+            self.critic.iter_mut().for_each(|critic| critic.reset(&mut self.policy));
+        }
     }
 
     /// Takes a batch's targets into their running statistics, and once a round into the unit of values.
@@ -175,10 +196,12 @@ impl Learner {
             baseline.fit(team, &self.policy, rollout, &samples.targets)?;
         }
         self.policy.has_met_masks |= rollout.has_met_masks;
+        self.policy.bound_log_stds(samples.old.row(&self.policy.family.clone(), 0));
+        self.drop_stale_values(settings, rollout);
         let ledger = &mut self.ledger;
-        let has_settled = settings.has_settled(ledger.progress(settings));
-        if let Some(moments) = ledger.observations.as_mut().filter(|_| !has_settled) {
-            self.policy.encoder.observe(team, &rollout.observations, moments);
+        if let Some(statistics) = &mut self.observations {
+            let has_settled = settings.has_settled(ledger.progress(settings));
+            statistics.observe(team, &self.policy.encoder, &rollout.observations, has_settled);
         }
         let first = log.len();
         log.extend_from_slice(&rollout.episodes);

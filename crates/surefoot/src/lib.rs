@@ -39,7 +39,7 @@ pub use error::{Error, Result, suggestion};
 pub use estimate::BaselineFunction;
 pub use evaluate::{EPISODE_LIMIT, EvalOptions, Evaluation, evaluate};
 pub use finding::Finding;
-pub use policy::{FeatureFunction, Features, Number, ObservedMask, Policy, Predictor, networks};
+pub use policy::{FeatureFunction, Features, Number, ObservedMask, Policy, Predictor, Relative, networks};
 pub use run::Record;
 pub use settings::{Algorithm, Settings};
 pub use surefoot_env as env;

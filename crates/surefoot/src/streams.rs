@@ -10,6 +10,7 @@ pub(crate) enum Stream {
     Environments = 2,
     Prediction = 3,
     Evaluation = 4,
+    Sweep = 5,
 }
 
 impl Stream {

@@ -12,6 +12,20 @@ from surefoot._torch.engine import Engine, Layout, Pixels, Tensors, image
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"tanh": torch.tanh, "relu": torch.relu, "elu": functional.elu}
 
 
+def _convolve(x: Tensor, weight: Tensor, bias: Tensor, stride: int, reaches_edges: bool) -> Tensor:
+    """With `reaches_edges`, the strip at each edge that the strides would miss is convolved too."""
+    kernel = weight.shape[-1]
+
+    def parts(x: Tensor, axis: int) -> list[Tensor]:
+        room = x.shape[axis] - kernel
+        return [x, x.narrow(axis, room, kernel)] if reaches_edges and room % stride else [x]
+
+    rows = [
+        torch.cat([functional.conv2d(part, weight, bias, stride) for part in parts(row, 3)], 3) for row in parts(x, 2)
+    ]
+    return torch.cat(rows, 2)
+
+
 def mirror(blueprint: dict[str, Any], layers: dict[str, Any], layouts: Sequence[Layout], device: str) -> Engine:
     activation = _ACTIVATIONS[layers["activation"]]
     images = sorted((slot for slot in blueprint["slots"] if slot["picture"]), key=lambda slot: slot["span"]["start"])
@@ -26,7 +40,8 @@ def mirror(blueprint: dict[str, Any], layers: dict[str, Any], layouts: Sequence[
             x = parts[tower]
             for index, (_, _, stride) in enumerate(filters):
                 name = f"images.{tower}.{index}"
-                x = activation(functional.conv2d(x, tensors[f"{name}.weight"], tensors[f"{name}.bias"], stride))
+                weight, bias = tensors[f"{name}.weight"], tensors[f"{name}.bias"]
+                x = activation(_convolve(x, weight, bias, stride, images[tower]["reaches_edges"]))
             features[tower] = x.movedim(1, 3).flatten(1)
         x = torch.cat(features, 1)
         for index in range(depth):

@@ -16,6 +16,14 @@ const CACHED_SCALARS: usize = 4096;
 /// A shorter array is quicker to copy than to register as borrowed.
 const BORROWED_LEN: usize = 512;
 
+/// The flat rows to read into: one value (`count` is `None`) or a batch, less the `origin` unless that is empty.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub count: Option<usize>,
+    pub stride: usize,
+    pub origin: &'a [f64],
+}
+
 /// An array or a scalar: the part of a space that has no parts.
 pub struct Leaf {
     /// The way to it, such as `['arm'][0]`.
@@ -89,53 +97,56 @@ impl Leaf {
             .cast_into()?)
     }
 
-    pub fn read(
-        &self,
-        value: &Bound<PyAny>,
-        rows: Option<usize>,
-        stride: usize,
-        flat: &mut [f32],
-    ) -> PyResult<()> {
+    pub fn read(&self, value: &Bound<PyAny>, rows: Rows, flat: &mut [f32]) -> PyResult<()> {
+        if !rows.origin.is_empty()
+            && matches!(self.dtype, Dtype::Int64 | Dtype::Uint64)
+            && self.starts.is_none()
+            && let Some((shape, values)) = integers(value)?
+        {
+            let origins = rows.origin[self.offset..][..self.width].iter().cycle();
+            let rests: Vec<f64> =
+                values.iter().zip(origins).map(|(value, &origin)| (value - origin as i128) as f64).collect();
+            return self.copy(&shape, &rests, Rows { origin: &[], ..rows }, flat);
+        }
         if let Ok(array) = value.cast::<PyUntypedArray>() {
             if array.is_c_contiguous() && array.is_aligned() {
                 if let Ok(array) = array.cast::<PyArrayDyn<f32>>() {
-                    return self.copy_array(array, rows, stride, flat);
+                    return self.copy_array(array, rows, flat);
                 }
                 if let Ok(array) = array.cast::<PyArrayDyn<f64>>() {
-                    return self.copy_array(array, rows, stride, flat);
+                    return self.copy_array(array, rows, flat);
                 }
                 if let Ok(array) = array.cast::<PyArrayDyn<u8>>() {
-                    return self.copy_array(array, rows, stride, flat);
+                    return self.copy_array(array, rows, flat);
                 }
             }
         } else if value.is_instance_of::<PyInt>() || value.is_exact_instance(self.numpy_type.bind(value.py()))
         {
-            return self.copy(&[], &[value.extract::<f64>()?], rows, stride, flat);
+            return self.copy(&[], &[value.extract::<f64>()?], rows, flat);
         }
-        self.copy_array(&self.as_doubles(value)?, rows, stride, flat)
+        self.copy_array(&self.as_doubles(value)?, rows, flat)
     }
 
     fn copy_array<T: Element + Copy + Into<f64>>(
         &self,
         array: &Bound<PyArrayDyn<T>>,
-        rows: Option<usize>,
-        stride: usize,
+        rows: Rows,
         flat: &mut [f32],
     ) -> PyResult<()> {
         if array.len() < BORROWED_LEN {
-            return self.copy(array.shape(), &array.to_vec()?, rows, stride, flat);
+            return self.copy(array.shape(), &array.to_vec()?, rows, flat);
         }
-        self.copy(array.shape(), array.try_readonly()?.as_slice()?, rows, stride, flat)
+        self.copy(array.shape(), array.try_readonly()?.as_slice()?, rows, flat)
     }
 
     fn copy<T: Copy + Into<f64>>(
         &self,
         shape: &[usize],
         values: &[T],
-        rows: Option<usize>,
-        stride: usize,
+        rows: Rows,
         flat: &mut [f32],
     ) -> PyResult<()> {
+        let Rows { count: rows, stride, origin } = rows;
         let fits = match rows {
             Some(rows) => shape.split_first() == Some((&rows, &self.shape)),
             // A bare number and an array of one number are the same thing to everyone but NumPy.
@@ -154,7 +165,7 @@ impl Leaf {
         for row in 0..rows.unwrap_or(1) {
             let (to, from) =
                 (&mut flat[row * stride + self.offset..][..self.width], &values[row * self.width..]);
-            match &self.starts {
+            match self.starts.as_deref().or(origin.get(self.offset..self.offset + self.width)) {
                 Some(starts) => to
                     .iter_mut()
                     .zip(from)
@@ -185,6 +196,23 @@ impl Leaf {
             return Ok(scalar.bind(py).clone());
         }
         let rows = flat.chunks(stride).map(|row| &row[self.offset..][..self.width]);
+        if let Role::Relative(origin) = role
+            && let Some(origin) =
+                origin.get(self.offset..self.offset + self.width).filter(|_| self.starts.is_none())
+        {
+            let pairs = rows.flat_map(|row| row.iter().zip(origin));
+            let array = match self.dtype {
+                Dtype::Int64 | Dtype::Uint64 => {
+                    let sums = pairs.map(|(&rest, &origin)| (rest as i128 + origin as i128) as i64);
+                    self.shaped(PyArray1::from_iter(py, sums), axes)
+                }
+                _ => self.shaped(
+                    PyArray1::from_iter(py, pairs.map(|(&rest, origin)| f64::from(rest) + origin)),
+                    axes,
+                ),
+            };
+            return array?.call_method1("astype", (&self.numpy_type,));
+        }
         if self.dtype == Dtype::Float32 || (role == Role::Sample && self.starts.is_none()) {
             return match self.width == stride {
                 true => self.shaped(PyArray1::from_slice(py, flat), axes),
@@ -223,6 +251,18 @@ impl Leaf {
             Ok(array.reshape([axes, &self.shape].concat())?.into_any())
         }
     }
+}
+
+/// The shape and the exact values of `value`, if it holds integers of 64 bits, which `f64` may not.
+fn integers(value: &Bound<PyAny>) -> PyResult<Option<(Vec<usize>, Vec<i128>)>> {
+    fn of<T: Element + Copy + Into<i128>>(array: &Bound<PyAny>) -> Option<(Vec<usize>, Vec<i128>)> {
+        let array =
+            array.cast::<PyArrayDyn<T>>().ok().filter(|array| array.is_aligned())?.try_readonly().ok()?;
+        Some((array.shape().into(), array.as_array().iter().map(|&value| value.into()).collect()))
+    }
+    static AS_ARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let array = AS_ARRAY.import(value.py(), "numpy", "asarray")?.call1((value,))?;
+    Ok(of::<i64>(&array).or_else(|| of::<u64>(&array)))
 }
 
 fn as_tuple(shape: &[usize]) -> String {

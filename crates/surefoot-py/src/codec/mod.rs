@@ -3,7 +3,7 @@
 mod leaf;
 mod mask;
 
-use leaf::Leaf;
+use leaf::{Leaf, Rows};
 pub use mask::{MaskReader, mask_in};
 use numpy::{Element, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
@@ -14,8 +14,10 @@ use surefoot::env::Space;
 
 /// What the numbers being written are.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum Role<'a> {
     Observation,
+    /// An observation less this origin.
+    Relative(&'a [f64]),
     /// It has to lie within bounds that `f32` may not hold exactly.
     Action,
     /// An action before clipping and rounding.
@@ -42,15 +44,24 @@ impl Codec {
         Ok(Self { root: Node::new(py, space, String::new(), false, &mut 0)?, width: space.width() })
     }
 
-    pub fn read_into(&self, value: &Bound<PyAny>, rows: Option<usize>, flat: &mut [f32]) -> PyResult<()> {
-        self.root.read(value, rows, self.width, flat).map_err(|error| explain_pair(value, error))
+    /// Reads `value` less the `origin`, which has a number for each element or is empty.
+    pub fn read_into(
+        &self,
+        value: &Bound<PyAny>,
+        rows: Option<usize>,
+        origin: &[f64],
+        flat: &mut [f32],
+    ) -> PyResult<()> {
+        self.root
+            .read(value, Rows { count: rows, stride: self.width, origin }, flat)
+            .map_err(|error| explain_pair(value, error))
     }
 
     /// Reads a value or a batch, whichever it is, and returns the batch's size.
-    pub fn read(&self, value: &Bound<PyAny>, flat: &mut Vec<f32>) -> PyResult<Option<usize>> {
+    pub fn read(&self, value: &Bound<PyAny>, origin: &[f64], flat: &mut Vec<f32>) -> PyResult<Option<usize>> {
         let rows = self.root.rows(value).map_err(|error| explain_pair(value, error))?.flatten();
         flat.resize(rows.unwrap_or(1) * self.width, 0.0);
-        self.read_into(value, rows, flat).map(|()| rows)
+        self.read_into(value, rows, origin, flat).map(|()| rows)
     }
 
     /// The batch that `value` is, with its size, if its memory is in the flat form already.
@@ -151,16 +162,10 @@ impl Node {
         leaf.rows(value).map(Some)
     }
 
-    fn read(
-        &self,
-        value: &Bound<PyAny>,
-        rows: Option<usize>,
-        stride: usize,
-        flat: &mut [f32],
-    ) -> PyResult<()> {
+    fn read(&self, value: &Bound<PyAny>, rows: Rows, flat: &mut [f32]) -> PyResult<()> {
         match self {
-            Self::Leaf(leaf) => leaf.read(value, rows, stride, flat),
-            _ => self.each_part(value, |part, item| part.read(item, rows, stride, flat)),
+            Self::Leaf(leaf) => leaf.read(value, rows, flat),
+            _ => self.each_part(value, |part, item| part.read(item, rows, flat)),
         }
     }
 

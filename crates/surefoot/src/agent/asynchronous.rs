@@ -57,6 +57,14 @@ impl Agent {
                 let start = Instant::now();
                 member.collect(&copy.policy, plan, rollout, watch)?;
                 let collect_seconds = start.elapsed().as_secs_f64();
+                if copy.ledger.unit.is_none() && settings.can_offset_rewards() {
+                    // Whichever thread comes first chooses for all.
+                    let mut shared = lock();
+                    if shared.learner.ledger.steps == 0 && shared.learner.ledger.rewards.offset == 0.0 {
+                        shared.learner.ledger.rewards.choose_offset(rollout);
+                    }
+                    copy.ledger.rewards = shared.learner.ledger.rewards;
+                }
                 Estimator { settings, learner: copy, user_baseline, vine: None }
                     .estimate(team, rollout, &mut rng, samples)?;
                 if copy.ledger.unit.is_none() && settings.normalize_rewards {
@@ -106,5 +114,6 @@ fn catch_up(copy: &mut Learner, shared: MutexGuard<Shared>) -> bool {
         own.model.set_parameters(model.parameters());
     }
     (copy.ledger.unit, copy.ledger.steps) = (learner.ledger.unit, learner.ledger.steps);
+    copy.ledger.rewards = learner.ledger.rewards;
     learner.ledger.steps < shared.end
 }

@@ -2,7 +2,7 @@
 
 use crate::collect::{End, Rollout};
 use crate::error::{Result, refuse};
-use crate::estimate::Samples;
+use crate::estimate::{Samples, with_offset};
 use crate::policy::Policy;
 
 /// What [`Agent::collect`](super::Agent::collect) returns: a row per state, in time order within each environment.
@@ -42,7 +42,13 @@ impl Batch {
     /// The raw observations.
     pub fn observations(&self) -> Vec<f32> {
         let stored = self.gather(&self.rollout.observations);
-        self.policy.as_ref().map_or_else(Vec::new, |policy| policy.encoder.raw(&stored).into())
+        self.policy.as_ref().map_or_else(Vec::new, |policy| policy.observations(&stored))
+    }
+
+    /// The same without rounding: the observations less the [`Policy::origin`], and that origin.
+    pub fn relative_observations(&self) -> (Vec<f32>, &[f64]) {
+        let stored = self.gather(&self.rollout.observations);
+        self.policy.as_ref().map_or_default(|policy| (policy.encoder.raw(&stored).into(), policy.origin()))
     }
 
     /// The sampled actions in the environment's units, before clipping.
@@ -85,12 +91,12 @@ impl Batch {
 
     /// What the critic said of each step; empty without a critic.
     pub fn values(&self) -> Vec<f32> {
-        self.gather(&self.samples.values)
+        with_offset(self.gather(&self.samples.values), self.samples.value_offset)
     }
 
     /// The targets, which the critic learns.
     pub fn returns(&self) -> Vec<f32> {
-        self.gather(&self.samples.targets)
+        with_offset(self.gather(&self.samples.targets), self.samples.value_offset)
     }
 
     /// Whether the step ended its task.

@@ -9,7 +9,7 @@ use crate::error::{Result, refuse};
 use crate::evaluate::{EvalOptions, evaluate};
 use crate::learner::Learner;
 use crate::report::{Report, Run};
-use crate::run::{REPORT_FILE, Record, checkpoint};
+use crate::run::{Record, checkpoint};
 use crate::settings::{Choice, ConfigFile, Overrides};
 use crate::watch::Watch;
 
@@ -69,16 +69,24 @@ impl Agent {
     /// Saves to the run folder, writes its report, and lets other processes open it.
     pub fn finish(&mut self) -> Result<()> {
         self.report_missing_info_keys();
-        let saved = self.save_checkpoint().and_then(|()| match self.folder.as_mut() {
-            Some(saving) if saving.folder.has_begun() && saving.reported < self.history.len() => {
-                saving.reported = self.history.len();
-                let path = saving.folder.path.join(REPORT_FILE);
-                self.report().save(&path)
-            }
-            _ => Ok(()),
-        });
-        self.folder.iter_mut().for_each(|saving| saving.folder.release());
+        self.folder.iter_mut().for_each(|saving| saving.folder.prepare_to_finish());
+        // The report may be the first to find the folder gone, and the new one then needs a checkpoint too.
+        let saved =
+            self.save_checkpoint().and_then(|()| self.save_report()).and_then(|()| self.save_checkpoint());
+        if let Some(saving) = &mut self.folder {
+            saving.folder.release();
+            saving.folder.moved_to().inspect(|&path| self.settings.out = Some(path.into()));
+        }
         saved
+    }
+
+    fn save_report(&mut self) -> Result<()> {
+        let records = self.history.len();
+        let is_due = |saving: &super::Saving| saving.folder.has_begun() && saving.reported < records;
+        let report = self.folder.as_ref().is_some_and(is_due).then(|| self.report());
+        let Some((saving, report)) = self.folder.as_mut().zip(report) else { return Ok(()) };
+        saving.reported = records;
+        saving.folder.report(&report)
     }
 
     pub(super) fn is_finished(&self) -> bool {
@@ -101,10 +109,10 @@ impl Agent {
     }
 
     fn save_checkpoint(&mut self) -> Result<()> {
-        let Some(saving) = self.folder.as_mut().filter(|saving| saving.unsaved && saving.folder.has_begun())
-        else {
-            return Ok(());
+        let is_due = |saving: &&mut super::Saving| {
+            saving.folder.has_begun() && (saving.unsaved || saving.folder.needs_checkpoint())
         };
+        let Some(saving) = self.folder.as_mut().filter(is_due) else { return Ok(()) };
         saving.folder.checkpoint(&self.learner.policy, self.learner.best.as_ref(), |lengths| {
             checkpoint::encode(&self.learner, &saving.envs, lengths)
         })?;

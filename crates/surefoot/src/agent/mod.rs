@@ -1,16 +1,17 @@
 //! The agent: one loop of collect, estimate, update and record, with the parts that the settings name.
 
+mod action_size;
 mod asynchronous;
 mod batch;
 mod diagnostics;
 mod info_keys;
 mod learn;
-mod migration;
 mod probe;
 mod resume;
 mod round;
 mod setup;
 mod value_function;
+mod warm_up;
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -124,17 +125,25 @@ impl Agent {
 
     /// Things that the user should be told, each returned once.
     pub fn take_notices(&mut self) -> Vec<String> {
+        self.notices.extend(self.folder.iter_mut().flat_map(|saving| saving.folder.take_notices()));
         std::mem::take(&mut self.notices)
     }
 
     /// Replaces the policy's [parameters](Policy::parameters).
     pub fn set_parameters(&mut self, values: &[f32]) -> Result<()> {
         self.folder.iter_mut().for_each(|saving| saving.unsaved = true);
-        self.learner.policy.set_parameters(values)
+        self.learner.policy.set_parameters(values)?;
+        // They mean actions in the present range.
+        self.settings.fit_action_range &= self.steps() > 0;
+        Ok(())
     }
 
     /// A copy of the critic, if there is one, which can be asked while the agent goes on.
     pub fn value_function(&self) -> Option<ValueFunction> {
-        Some(ValueFunction { critic: self.learner.critic.clone()?, policy: self.policy().clone() })
+        Some(ValueFunction {
+            critic: self.learner.critic.clone()?,
+            policy: self.policy().clone(),
+            offset: self.learner.value_offset(&self.settings),
+        })
     }
 }

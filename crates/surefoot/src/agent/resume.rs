@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Agent, migration};
+use super::Agent;
 use crate::environment::{EnvName, Environment};
 use crate::error::{Error, Result};
+use crate::files;
 use crate::report::first_returns;
 use crate::run::checkpoint;
 use crate::run::{CHECKPOINT_FILE, CONFIG_FILE, POLICY_FILE, RunFolder};
 use crate::settings::{ConfigFile, Settings};
 use crate::user_code::UserCode;
 use crate::watch::Watch;
-use crate::{archive, files};
 
 /// A run folder that has been claimed, and only needs its environment to go on.
 pub struct Resumable {
@@ -64,11 +64,11 @@ impl Resumable {
                 "it is missing: to go on from the policy, start a new run with init_policy",
             ));
         }
-        let decode = || checkpoint::decode(&files::read(&path, archive::MAX_BYTES)?, &settings, &code);
+        let decode = || checkpoint::decode(&files::read_archive(&path, "checkpoint")?, &settings, &code);
         let mut checkpoint = path.exists().then(decode).transpose().map_err(|error| error.in_file(&path))?;
         if let Some(checkpoint) = &mut checkpoint {
             code.features = checkpoint.learner.policy.encoder.user_features().cloned();
-            migration::upgrade_run(checkpoint, &mut settings, config.steps, &folder.path, &code)?;
+            checkpoint::version_1::upgrade_run(checkpoint, &mut settings, config.steps, &folder.path, &code)?;
         }
         let lengths = checkpoint.as_ref().map_or([0; 2], |checkpoint| checkpoint.log_lengths);
         let earlier =

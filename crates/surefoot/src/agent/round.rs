@@ -102,6 +102,9 @@ impl Agent {
         let Batch { rollout, samples, collect_seconds, .. } = &mut self.batch;
         self.crew.collect(&mut self.pool, &self.learner.policy, plan, rollout, watch)?;
         *collect_seconds = start.elapsed().as_secs_f64();
+        if self.learner.ledger.steps == 0 && self.settings.can_offset_rewards() {
+            self.learner.ledger.rewards.choose_offset(rollout);
+        }
         let mut rng = self.learner.ledger.rng.clone();
         let (settings, learner) = (&self.settings, &self.learner);
         Estimator { settings, learner, user_baseline: self.code.baseline.as_ref(), vine: self.plan.vine }

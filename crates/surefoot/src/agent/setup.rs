@@ -10,16 +10,14 @@ use crate::collect::{Crew, Plan, Quota, VinePlan};
 use crate::environment::Environment;
 use crate::error::{Result, refuse};
 use crate::learner::Learner;
-use crate::policy::{Architecture, Description, MAX_PARAMETERS, Policy, images};
+use crate::policy::{Architecture, Description, MAX_PARAMETERS, Policy, digit_base, images};
 use crate::run::RunFolder;
 use crate::run::checkpoint::Checkpoint;
-use crate::settings::{Sampling, Settings, cores};
+use crate::settings::{CriticKind, Sampling, Settings, cores};
 use crate::streams::Stream;
 use crate::user_code::UserCode;
 use crate::watch::Watch;
 
-/// Steps of the untrained policy that seed the observation normaliser. They do not count as training steps.
-const WARM_UP_STEPS: usize = 1024;
 /// The most memory that one iteration's batch may need.
 const MAX_BATCH_BYTES: f64 = 16e9;
 
@@ -114,30 +112,7 @@ impl Agent {
         Ok(agent)
     }
 
-    /// Does what has to precede the first collection, if it has not been done.
-    pub(super) fn prepare(&mut self, watch: &dyn Watch) -> Result<()> {
-        if self.folder.is_some() && !self.snapshots_checked {
-            self.check_snapshots(watch)?;
-        }
-        let Learner { policy, ledger, .. } = &mut self.learner;
-        let Some(moments) = ledger.observations.as_mut().filter(|_| policy.encoder.normalizer.is_none())
-        else {
-            return Ok(());
-        };
-        let Settings { n_envs, n_steps, .. } = self.settings;
-        // Someone who asks for short iterations may have a slow simulator.
-        let steps = WARM_UP_STEPS.div_ceil(n_envs).min(n_steps.max(8));
-        let (plan, rollout) = (Plan { quota: Quota::Steps(steps), vine: None }, &mut self.batch.rollout);
-        self.crew.collect(&mut self.pool, &policy.blinded(), plan, rollout, watch)?;
-        self.crew.abandon_episodes(watch)?;
-        policy.encoder.observe(&mut self.pool.team(), &rollout.observations, moments);
-        policy.encoder.observe(&mut self.pool.team(), &rollout.finals, moments);
-        ledger.restarts += rollout.restarts;
-        self.learner.normalize();
-        Ok(())
-    }
-
-    fn check_snapshots(&mut self, watch: &dyn Watch) -> Result<()> {
+    pub(super) fn check_snapshots(&mut self, watch: &dyn Watch) -> Result<()> {
         let fault = self.crew.check_snapshots(&self.learner.policy.blinded(), watch)?;
         self.snapshots_checked = true;
         match fault.filter(|_| self.plan.vine.is_some()) {
@@ -158,9 +133,8 @@ pub(super) fn check_evaluation(settings: &Settings, env: &Environment) -> Result
 
 /// Makes `settings` describe the `policy` that a run starts from.
 fn adopt(settings: &mut Settings, policy: &Policy) {
-    policy.description.architecture.describe(settings);
-    settings.frame_stack = policy.description.frame_stack.unwrap_or(1);
-    settings.share_features_extractor &= policy.description.has_value;
+    settings.describe(&policy.description);
+    settings.fit_action_range = false;
     // A policy that was trained on raw observations has to go on seeing them.
     settings.normalize_observations &= policy.encoder.normalizer.is_some();
 }
@@ -184,12 +158,24 @@ fn fresh_learner(
             )
         }
     };
+    // A user's critic is promised one-hot inputs, and it shares the policy's.
+    let reads_digits = settings.has_hidden_layers() && settings.critic == CriticKind::Builtin;
+    let digit_base = match &start {
+        Some(policy) if policy.description.digit_base.is_some() && !reads_digits => {
+            refuse!(
+                "init_policy reads its discrete observations as digits, which your own critic cannot share"
+            )
+        }
+        Some(policy) => policy.description.digit_base,
+        None => digit_base(&crew.spec.observation_space, settings.frame_stack).filter(|_| reads_digits),
+    };
     let description = Description {
         observation_space: crew.spec.observation_space.clone(),
         action_space: crew.spec.action_space.clone(),
         architecture,
         frame_stack: (settings.frame_stack > 1).then_some(settings.frame_stack),
         images,
+        digit_base,
         has_value,
         env: env.0.name(),
         max_episode_steps: settings.max_episode_steps,
@@ -227,6 +213,13 @@ fn check_memory(settings: &Settings, floats: usize) -> Result<()> {
             "a batch of n_envs × {name} would need {:.0} GB, and the limit is {:.0} GB",
             bytes / 1e9,
             MAX_BATCH_BYTES / 1e9
+        );
+    }
+    // Reserving touches no memory, and a failure later would end the process.
+    if Vec::<u8>::new().try_reserve_exact(bytes as usize).is_err() {
+        refuse!(
+            "a batch of n_envs × {name} would need {:.1} GB, which is more than this process may have",
+            bytes / 1e9
         );
     }
     Ok(())

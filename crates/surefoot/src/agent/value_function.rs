@@ -4,48 +4,58 @@ use surefoot_env::random;
 use surefoot_nn::Team;
 
 use crate::error::{Result, refuse};
-use crate::estimate::{Critic, Form};
-use crate::policy::Policy;
+use crate::estimate::{Critic, Form, with_offset};
+use crate::policy::{Number, Policy};
 
 /// A critic's estimates for raw observations, in the environment's reward units.
 #[derive(Clone)]
 pub struct ValueFunction {
     pub(super) critic: Critic,
     pub(super) policy: Policy,
+    /// What the critic leaves out of every value.
+    pub(super) offset: f64,
 }
 
 impl ValueFunction {
-    fn check(&self, observations: &[f32]) -> Result<()> {
+    /// The policy whose observations it reads.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    fn checked<T: Number>(&self, observations: &[T]) -> Result<Vec<f32>> {
         self.policy.count_rows(observations.len(), None)?;
-        self.policy.check_observations(observations, 0)
+        let floats = self.policy.relative(observations, &mut Vec::new()).to_vec();
+        self.policy.check_observations(&floats, 0).map(|()| floats)
     }
 
     /// V of each row of `observations`. For a Q critic it is the mean of Q under the policy.
-    pub fn values(&self, observations: &[f32]) -> Result<Vec<f32>> {
-        self.check(observations)?;
-        self.critic.values_of(
+    pub fn values<T: Number>(&self, observations: &[T]) -> Result<Vec<f32>> {
+        let observations = &self.checked(observations)?;
+        let values = self.critic.values_of(
             &mut Team::default(),
             &self.policy,
             self.policy.encoder.stored(observations, &mut Vec::new()),
             |_| (),
             &mut random::stream(0),
-        )
+        );
+        values.map(|values| with_offset(values, self.offset))
     }
 
     /// Q of every action for each row of `observations`, if this is a Q critic over a `Discrete` space.
-    pub fn action_values(&self, observations: &[f32]) -> Result<Vec<f32>> {
+    pub fn action_values<T: Number>(&self, observations: &[T]) -> Result<Vec<f32>> {
         if self.critic.form != Form::PerAction {
             refuse!("action values need target=\"q\" and a Discrete action space");
         }
-        self.check(observations)?;
+        let observations = &self.checked(observations)?;
         let (mut buffer, mut shared) = (Vec::new(), Vec::new());
         let stored = self.policy.encoder.stored(observations, &mut buffer);
         self.policy.encoder.encode(stored, &mut shared)?;
-        self.critic.outputs(
+        let values = self.critic.outputs(
             &mut Team::default(),
             &self.policy,
             &self.critic.encode(stored)?.unwrap_or(shared),
-        )
+        );
+        values.map(|values| with_offset(values, self.offset))
     }
 
     /// The parameters of the critic's own network, tensor after tensor; none if it shares the policy's.

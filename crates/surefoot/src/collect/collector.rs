@@ -6,6 +6,7 @@ use surefoot_nn::Team;
 
 use super::rollout::Rollout;
 use super::runner::{EnvState, Plan, Runner};
+use super::sweep::{Sweep, SweepEpisode};
 use super::wire::Parcel;
 use crate::error::{Error, Result};
 use crate::policy::{Features, Policy};
@@ -26,6 +27,7 @@ pub trait Channel: Send {
 pub(super) enum Task {
     Describe,
     Collect(Plan),
+    Sweep(Sweep),
     CheckSnapshots,
     AbandonEpisodes,
     State,
@@ -37,6 +39,7 @@ pub(super) enum Answer {
     Description(EnvSpec, usize),
     /// The rollout, unless it is in the runner's own tracks.
     Collected(Option<Box<Parcel>>),
+    Swept(Vec<SweepEpisode>),
     SnapshotFault(Option<String>),
     State(Vec<EnvState>),
     Done,
@@ -56,6 +59,7 @@ impl Runner {
             Task::Collect(plan) => {
                 self.collect(team, policy()?, *plan, watch).map(|()| Answer::Collected(None))?
             }
+            Task::Sweep(sweep) => Answer::Swept(self.sweep(policy()?, sweep, watch)?),
             Task::CheckSnapshots => Answer::SnapshotFault(self.check_snapshots(policy()?, watch)?),
             Task::AbandonEpisodes => {
                 self.resting = None;

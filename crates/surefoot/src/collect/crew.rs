@@ -8,6 +8,7 @@ use surefoot_nn::{Team, ThreadPool};
 use super::collector::{Answer, Collector, Task};
 use super::rollout::Rollout;
 use super::runner::{EnvState, Plan};
+use super::sweep::{Sweep, SweepEpisode};
 use crate::error::{Error, Result, refuse};
 use crate::policy::Policy;
 use crate::watch::Watch;
@@ -107,6 +108,16 @@ impl Crew {
     ) -> Result<()> {
         let team = &mut if self.members.len() > pool.team().size() { pool.everyone() } else { pool.team() };
         collect(&mut self.members, team, policy, plan, rollout, watch)
+    }
+
+    /// One episode from each environment, in order.
+    pub fn sweep(&mut self, policy: &Policy, sweep: Sweep, watch: &dyn Watch) -> Result<Vec<SweepEpisode>> {
+        let answers =
+            perform(&mut self.members, &mut Team::default(), &Task::Sweep(sweep), Some(policy), watch)?;
+        Ok(answers
+            .into_iter()
+            .flat_map(|answer| if let Answer::Swept(episodes) = answer { episodes } else { Vec::new() })
+            .collect())
     }
 
     /// Why snapshots cannot be trusted, if they cannot.

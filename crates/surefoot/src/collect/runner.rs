@@ -167,6 +167,7 @@ impl Runner {
     pub(super) fn wake(&mut self, policy: &Policy) -> Result<Vec<Vec<f32>>> {
         self.stage.retire_all();
         if let Some(resting) = self.resting.take() {
+            self.stage.follow_origin(policy);
             resting.iter().enumerate().for_each(|(env, observation)| self.stage.activate(env, observation));
             return Ok(resting);
         }

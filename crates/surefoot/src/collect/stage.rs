@@ -40,6 +40,8 @@ pub(crate) struct Stage {
     pub masks: MaskJoiner,
     clips_rewards: bool,
     width: usize,
+    /// The origin of a frame, if the environments leave it to be taken off here.
+    origin: Vec<f64>,
     /// If frames are stacked: how, and the environments' own observations.
     stack: Option<(FrameStack, Vec<f32>)>,
     /// One per environment, active or not.
@@ -69,6 +71,7 @@ impl Stage {
             stack: stack.transpose().map_err(Error::Invalid)?.map(|stack| (stack, Vec::new())),
             width: spec.observation_space.width() * rules.frame_stack,
             tallies: spaced(vec![Tally::default(); envs.count()]),
+            origin: Vec::new(),
             active: Vec::new(),
             observations: Vec::new(),
             previous: Vec::new(),
@@ -88,8 +91,16 @@ impl Stage {
         Self::new(envs, 0, Rules { max_episode_steps, action_masking, frame_stack, clip_rewards: false })
     }
 
+    /// Makes the observations that follow relative to the `policy`'s origin.
+    pub fn follow_origin(&mut self, policy: &Policy) {
+        // Environments may do their own stacking.
+        let origin = if self.stack.is_some() { policy.frame_origin() } else { policy.origin() };
+        self.origin = if self.envs.set_origin(origin) { Vec::new() } else { origin.into() };
+    }
+
     /// Makes every environment active, in a new episode with a new random stream.
     pub fn start_all(&mut self, policy: &Policy, seeds: &[u64]) -> Result<()> {
+        self.follow_origin(policy);
         self.active = spaced(0..self.envs.count());
         resize(&mut self.observations, self.active.len() * self.width);
         self.tallies.fill(Tally::default());
@@ -100,10 +111,13 @@ impl Stage {
     fn reset_rows(&mut self, rows: Range<usize>, seeds: Option<&[u64]>) -> Result<()> {
         let observations = &mut self.observations[rows.start * self.width..rows.end * self.width];
         let Some((stack, frames)) = &mut self.stack else {
-            return Ok(self.envs.reset(&self.active[rows], seeds, observations)?);
+            self.envs.reset(&self.active[rows], seeds, observations)?;
+            take_off(&self.origin, observations);
+            return Ok(());
         };
         resize(frames, rows.len() * stack.frame_width());
         self.envs.reset(&self.active[rows], seeds, frames)?;
+        take_off(&self.origin, frames);
         for (frame, observation) in
             frames.chunks(stack.frame_width()).zip(observations.chunks_mut(self.width))
         {
@@ -115,15 +129,13 @@ impl Stage {
     #[inline]
     fn step_envs(&mut self) -> Result<()> {
         let Some((stack, frames)) = &mut self.stack else {
-            return Ok(self.envs.step(
-                &self.active,
-                &self.actions,
-                &mut self.observations,
-                &mut self.outcomes,
-            )?);
+            self.envs.step(&self.active, &self.actions, &mut self.observations, &mut self.outcomes)?;
+            take_off(&self.origin, &mut self.observations);
+            return Ok(());
         };
         resize(frames, self.active.len() * stack.frame_width());
         self.envs.step(&self.active, &self.actions, frames, &mut self.outcomes)?;
+        take_off(&self.origin, frames);
         for (row, frame) in frames.chunks(stack.frame_width()).enumerate() {
             let span = row * self.width..(row + 1) * self.width;
             let is_new = matches!(self.outcomes[row].status, Status::Started | Status::Restarted);
@@ -208,6 +220,23 @@ impl Stage {
     /// Takes the chosen actions, applies the time limit, and checks what comes back.
     #[inline]
     pub fn step(&mut self, policy: &Policy) -> Result<()> {
+        self.step_unchecked(policy)?;
+        for row in 0..self.outcomes.len() {
+            let reward = &mut self.outcomes[row].reward;
+            if !(*reward as f32).is_finite() {
+                let fault = format!("the reward is {reward:?}, and must be finite in float32");
+                return Err(self.fault(row, &fault));
+            }
+            if self.clips_rewards {
+                *reward = reward.clamp(-1.0, 1.0);
+            }
+        }
+        self.check_observations(policy)
+    }
+
+    /// The same with raw rewards, and without the check.
+    #[inline]
+    pub fn step_unchecked(&mut self, policy: &Policy) -> Result<()> {
         resize(&mut self.actions, self.samples.len());
         policy.bounds.ready(&self.samples, &mut self.actions);
         resize(&mut self.previous, self.observations.len());
@@ -217,21 +246,20 @@ impl Stage {
         for (row, &env) in self.active.iter().enumerate() {
             let (outcome, tally) = (&mut self.outcomes[row], &mut self.tallies[env]);
             if matches!(outcome.status, Status::Started | Status::Restarted) {
+                outcome.reward = 0.0;
                 continue;
             }
             *tally = Tally { steps: tally.steps + 1, reward: tally.reward + outcome.reward };
             if outcome.status.goes_on() && tally.steps >= self.time_limit {
                 outcome.status = Status::Truncated;
             }
-            if !(outcome.reward as f32).is_finite() {
-                let fault = format!("the reward is {:?}, and must be finite in float32", outcome.reward);
-                return Err(self.fault(row, &fault));
-            }
-            if self.clips_rewards {
-                outcome.reward = outcome.reward.clamp(-1.0, 1.0);
+            if outcome.status == Status::Terminated {
+                // Nothing follows, so environments return all sorts of dummies here.
+                let span = row * self.width..(row + 1) * self.width;
+                self.observations[span.clone()].copy_from_slice(&self.previous[span]);
             }
         }
-        self.check_observations(policy)
+        Ok(())
     }
 
     #[inline]
@@ -279,5 +307,12 @@ impl Stage {
         let mut masks = MaskJoiner::default();
         let mask = masks.join(policy, &self.observations[row * self.width..], mask);
         Ok(mask.filter(|mask| policy.family.apply_mask(mask, &mut []).is_ok()).map(<[bool]>::to_vec))
+    }
+}
+
+#[inline]
+fn take_off(origin: &[f64], frames: &mut [f32]) {
+    for (origin, value) in origin.iter().cycle().zip(frames) {
+        *value = (f64::from(*value) - origin) as f32;
     }
 }

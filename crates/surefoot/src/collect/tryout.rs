@@ -22,6 +22,7 @@ fn random_policy(envs: &dyn Envs, action_masking: bool) -> Result<Policy> {
         architecture: Architecture::Linear,
         frame_stack: None,
         images: Vec::new(),
+        digit_base: None,
         has_value: false,
         env: None,
         max_episode_steps: None,

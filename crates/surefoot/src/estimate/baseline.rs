@@ -25,7 +25,7 @@ pub(super) fn user_values(
         }
     };
     let rows = rollout.observations.chunks(policy.encoder.stored_width());
-    rows.map(|stored| value(&policy.encoder.raw(stored))).collect()
+    rows.map(|stored| value(&policy.observations(stored))).collect()
 }
 
 /// Episode steps at which the features of time are half way to their limit.

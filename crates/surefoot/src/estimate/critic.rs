@@ -89,12 +89,22 @@ impl Critic {
     /// Changes the unit without changing any value (van Hasselt et al. 2016).
     pub fn rescale(&mut self, policy: &mut Policy, unit: Unit) {
         let (factor, shift) = (self.unit.scale / unit.scale, (self.unit.origin - unit.origin) / unit.scale);
-        let (model, first) = match &mut self.network {
-            Some(network) => (&mut network.model, 0),
-            None => (&mut policy.model, policy.family.value_column()),
-        };
-        if factor.is_finite() && shift.is_finite() && model.rescale_outputs(first, factor, shift) {
+        if factor.is_finite() && shift.is_finite() && self.rescale_outputs(policy, factor, shift) {
             self.unit = unit;
+        }
+    }
+
+    /// Makes every value zero again. The hidden layers keep what they have learned.
+    pub fn reset(&mut self, policy: &mut Policy) {
+        if self.rescale_outputs(policy, 0.0, 0.0) {
+            self.unit = Unit::default();
+        }
+    }
+
+    fn rescale_outputs(&mut self, policy: &mut Policy, factor: f32, shift: f32) -> bool {
+        match &mut self.network {
+            Some(network) => network.model.rescale_outputs(0, factor, shift),
+            None => policy.model.rescale_outputs(policy.family.value_column(), factor, shift),
         }
     }
 

@@ -2,14 +2,18 @@
 
 mod baseline;
 mod critic;
+mod rewards;
 mod running;
 mod samples;
 mod targets;
 mod vine;
 
+use std::borrow::Cow;
+
 pub use baseline::BaselineFunction;
 pub(crate) use baseline::LinearBaseline;
 pub(crate) use critic::{Critic, Form, ValueNetwork};
+pub(crate) use rewards::{RewardScale, with_offset};
 pub(crate) use running::{RunningTargets, Unit};
 pub(crate) use samples::{Samples, Trial};
 use surefoot_env::Rng;
@@ -47,9 +51,15 @@ impl Estimator<'_> {
             None => Default::default(),
         };
         resize(&mut samples.targets, rollout.rows());
+        samples.value_offset = self.learner.value_offset(self.settings);
+        let rewards = match self.learner.ledger.rewards.offset {
+            0.0 => Cow::from(&rollout.rewards),
+            offset => rollout.rewards.iter().map(|reward| reward - offset).collect(),
+        };
         for (index, segment) in rollout.segments.iter().enumerate() {
             let last = last_values.get(index).filter(|_| segment.end != End::Terminated);
-            self.set_targets(segment, rollout, &state_values, last.copied().unwrap_or(0.0), samples);
+            let last = last.copied().unwrap_or(-samples.value_offset as f32);
+            self.set_targets(segment, &rewards, &state_values, last, samples);
         }
         if let Some(plan) = self.vine {
             let final_values = match critic {
@@ -113,14 +123,14 @@ impl Estimator<'_> {
     fn set_targets(
         self,
         segment: &Segment,
-        rollout: &Rollout,
+        rewards: &[f64],
         state_values: &[f32],
         last: f32,
         samples: &mut Samples,
     ) {
         let (Settings { gae_lambda, bootstrap_steps, .. }, gamma) = (self.settings, self.gamma());
         let rows = segment.rows.clone();
-        let (rewards, targets) = (&rollout.rewards[rows.clone()], &mut samples.targets[rows.clone()]);
+        let (rewards, targets) = (&rewards[rows.clone()], &mut samples.targets[rows.clone()]);
         match self.settings.target {
             Target::Trajectory | Target::RewardToGo => targets::reward_to_go(rewards, last, gamma, targets),
             Target::NStep => {

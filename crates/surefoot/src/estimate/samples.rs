@@ -36,9 +36,10 @@ pub(crate) struct Samples {
     pub own_critic_inputs: Option<Vec<f32>>,
     /// Which of the critic's outputs each target is for, if it has several.
     pub columns: Vec<u32>,
-    /// What the critic said and what it should learn, in the environment's units.
+    /// What the critic said and what it should learn, in the environment's units, less `value_offset`.
     pub values: Vec<f32>,
     pub targets: Vec<f32>,
+    pub value_offset: f64,
 }
 
 impl Samples {

@@ -9,6 +9,7 @@ use super::encoder::{Coding, Encoder};
 use super::family::Family;
 use super::features::Features;
 use super::images::{self, Image};
+use super::one_hot::OneHot;
 use super::packing::Packing;
 use crate::error::{Result, refuse};
 use crate::settings::{Choice, FeatureKind, PolicyKind, Settings};
@@ -125,6 +126,7 @@ impl Architecture {
         &self,
         space: &Space,
         images: &[Image],
+        one_hot: OneHot,
         family: &Family,
         features: Option<Features>,
     ) -> Result<Encoder> {
@@ -165,7 +167,7 @@ impl Architecture {
                 Coding::User(features, actions)
             }
         };
-        Ok(Encoder::new(space, coding))
+        Ok(Encoder::new(space, coding, one_hot))
     }
 
     /// The model that reads what `encoder` writes, with `extra` more inputs if it is dense.
@@ -240,7 +242,12 @@ fn towers(
     let mut room = Some(MAX_MAPS);
     for (index, (image, sizes)) in packing.images.iter().zip(filters).enumerate() {
         let filters = sizes.iter().copied().map(images::filter).collect();
-        let tower = TowerShape { picture: image.picture(), is_packed: index < packing.packed, filters };
+        let tower = TowerShape {
+            picture: image.picture(),
+            is_packed: index < packing.packed,
+            filters,
+            reaches_edges: image.reaches_edges,
+        };
         let pictures = tower.pictures();
         for &map in pictures.iter().flat_map(|all| &all[1..]) {
             // Channels take room in sixteens.

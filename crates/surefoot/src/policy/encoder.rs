@@ -10,17 +10,13 @@ use surefoot_nn::pixels::PixelScale;
 use surefoot_nn::{Team, wide};
 
 use super::basis::{Fourier, Tiling};
-use super::bounds::is_bounded;
 use super::features::Features;
-use super::normalizer::{Moments, Normalizer};
+use super::normalizer::Normalizer;
+use super::one_hot::OneHot;
 use super::packing::Packing;
 use crate::error::Result;
 use crate::spacing::{push, resize};
 
-/// A pixel's deviation counts as at least this share of its range, or one that seldom changes would be huge when it does.
-const PIXEL_DEVIATION: f32 = 1.0 / 16.0;
-/// The rows of a batch of images that the running moments take in.
-const MOMENT_ROWS: usize = 64;
 /// Inputs that are worth a thread to encode.
 const SHARED_FLOATS: usize = 1 << 15;
 
@@ -43,31 +39,32 @@ pub(crate) struct Encoder {
     pub(super) coding: Coding,
     elements: Arc<[Element]>,
     has_choices: bool,
+    pub(super) one_hot: OneHot,
     /// Floats in a row of inputs.
     pub width: usize,
     pub normalizer: Option<Normalizer>,
 }
 
 impl Encoder {
-    pub(super) fn new(space: &Space, coding: Coding) -> Self {
+    pub(super) fn new(space: &Space, coding: Coding, one_hot: OneHot) -> Self {
         let elements: Arc<[Element]> = space.elements().into();
+        let inputs = |element: &Element| element.choices().map_or(1, |count| one_hot.digits(count).sum());
         let width = match &coding {
-            Coding::Dense => elements.iter().map(|element| element.choices().unwrap_or(1)).sum(),
+            Coding::Dense => elements.iter().map(inputs).sum(),
             Coding::Pixels(packing) => {
-                packing.words
-                    + packing.floats.iter().map(|&at| elements[at].choices().unwrap_or(1)).sum::<usize>()
+                packing.words + packing.floats.iter().map(|&at| inputs(&elements[at])).sum::<usize>()
             }
             Coding::Tiles(tiling) => tiling.grids,
             Coding::Fourier(fourier) => fourier.size(&elements),
             Coding::User(features, actions) => features.count().saturating_mul(*actions),
         };
         let has_choices = elements.iter().any(|element| matches!(element, Element::Choice(_)));
-        Self { coding, elements, has_choices, width, normalizer: None }
+        Self { coding, elements, has_choices, one_hot, width, normalizer: None }
     }
 
     /// Quantities as they are, and choices one-hot.
     pub fn dense(space: &Space) -> Self {
-        Self::new(space, Coding::Dense)
+        Self::new(space, Coding::Dense, OneHot(None))
     }
 
     /// Floats in a flat observation.
@@ -124,30 +121,23 @@ impl Encoder {
         raw.into()
     }
 
-    /// Takes `stored` observations into `moments`; of images, only a few evenly spaced ones.
-    pub fn observe(&self, team: &mut Team, stored: &[f32], moments: &mut Moments) {
-        if self.packing().is_none() {
-            return moments.add(team, stored);
-        }
-        let rows = stored.chunks_exact(self.stored_width());
-        let gap = rows.len().div_ceil(MOMENT_ROWS).max(1);
-        // An odd gap does not keep meeting the same moment of each environment's track.
-        moments.add(team, &self.raw(&rows.step_by(gap | 1).collect::<Vec<_>>().concat()));
+    pub fn elements(&self) -> &[Element] {
+        &self.elements
     }
 
-    /// The normaliser that `moments` call for.
-    pub fn normalizer_for(&self, moments: &Moments) -> Normalizer {
-        let mut normalizer = moments.normalizer();
-        for index in self.packing().iter().flat_map(|packing| &packing.spans).cloned().flatten() {
-            match self.elements[index] {
-                Element::Real { low, high, .. } if is_bounded(low, high) && low < high => {
-                    normalizer.scale[index] =
-                        moments.deviation(index).hypot(PIXEL_DEVIATION * (high - low)).recip();
-                }
-                _ => {}
-            }
-        }
-        normalizer
+    /// The elements that are in images.
+    pub fn pixels(&self) -> impl Iterator<Item = usize> {
+        self.packing().into_iter().flat_map(|packing| &packing.spans).cloned().flatten()
+    }
+
+    /// Each quantity outside the images: its place in the stored form, and its element.
+    pub fn quantities(&self) -> impl Iterator<Item = (usize, usize)> {
+        let places = self.packing().map_or(0, Packing::image_width)..self.stored_width();
+        places
+            .map(|place| {
+                (place, self.packing().map_or(place, |packing| packing.floats[place - packing.words]))
+            })
+            .filter(|&(_, index)| self.elements[index].choices().is_none())
     }
 
     /// What a model has to apply to the pixels that stay packed.
@@ -198,26 +188,24 @@ impl Encoder {
     fn write(&self, observations: &[f32], inputs: &mut [f32]) -> Result<()> {
         let rows = observations.chunks_exact(self.stored_width()).zip(inputs.chunks_exact_mut(self.width));
         match (&self.coding, &self.normalizer) {
-            (Coding::Dense, _) if self.has_choices => rows.for_each(|(raw, row)| self.one_hot(0.., raw, row)),
+            (Coding::Dense, _) if self.has_choices => {
+                rows.for_each(|(raw, row)| self.code_each(0.., raw, row))
+            }
             (Coding::Pixels(packing), _) => rows.for_each(|(stored, row)| {
                 row[..packing.words].copy_from_slice(&stored[..packing.words]);
-                self.one_hot(
+                self.code_each(
                     packing.floats.iter().copied(),
                     &stored[packing.words..],
                     &mut row[packing.words..],
                 );
             }),
             (Coding::Dense, None) => inputs.copy_from_slice(observations),
-            (Coding::Dense, Some(Normalizer { mean, scale, .. })) => wide::run(
+            (Coding::Dense, Some(normalizer)) => wide::run(
                 observations.len(),
                 #[inline(always)]
                 || {
                     for (raw, row) in rows {
-                        for ((input, &value), (&mean, &scale)) in
-                            row.iter_mut().zip(raw).zip(mean.iter().zip(scale))
-                        {
-                            *input = Normalizer::apply(value, mean, scale);
-                        }
+                        normalizer.apply_to_row(raw, row);
                     }
                 },
             ),
@@ -233,18 +221,14 @@ impl Encoder {
     }
 
     /// Codes `values`, which are the raw elements with these `indices`.
-    fn one_hot(&self, indices: impl Iterator<Item = usize>, values: &[f32], row: &mut [f32]) {
+    fn code_each(&self, indices: impl Iterator<Item = usize>, values: &[f32], row: &mut [f32]) {
         row.fill(0.0);
         let mut at = 0;
         for (index, &value) in indices.zip(values) {
             if let Element::Choice(count) = self.elements[index] {
-                row[at + value as usize] = 1.0;
-                at += count;
+                at += self.one_hot.write(count, value as usize, &mut row[at..]);
             } else {
-                row[at] = self
-                    .normalizer
-                    .as_ref()
-                    .map_or(value, |n| Normalizer::apply(value, n.mean[index], n.scale[index]));
+                row[at] = self.normalizer.as_ref().map_or(value, |normalizer| normalizer.apply(index, value));
                 at += 1;
             }
         }

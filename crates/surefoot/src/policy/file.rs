@@ -5,15 +5,18 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use surefoot_env::{EnvSpec, Space};
 
-use super::normalizer::Normalizer;
-use super::{Architecture, Description, Features, MAX_PARAMETERS, Policy, check_spaces};
-use crate::archive::{self, Archive, Format};
+use super::normalizer::{Normalizer, Tails};
+use super::{Architecture, Bounds, Description, Features, MAX_PARAMETERS, Policy, check_spaces};
+use crate::archive::{Archive, Format};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::run::POLICY_FILE;
 use crate::user_code::UserCode;
 
-const FORMAT: Format = Format { name: "policy", version: 1 };
+const FORMAT: Format = Format { name: "policy", version: 2 };
+const NORMALIZER: [&str; 2] = ["normalizer.mean", "normalizer.scale"];
+const TAILS: [&str; 2] = ["normalizer.tail_slope", "normalizer.shift"];
+const ACTION_RANGES: [&str; 2] = ["actions.centre", "actions.radius"];
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -22,6 +25,14 @@ struct Header {
     normalizer_count: Option<f64>,
     #[serde(default)]
     has_met_masks: bool,
+    /// Whether the file has the normaliser's tails, and the actions' working ranges. Version 1 ends before these fields.
+    #[serde(default)]
+    has_tails: bool,
+    #[serde(default)]
+    has_action_ranges: bool,
+    /// The [`Policy::frame_origin`].
+    #[serde(default)]
+    origin: Vec<f64>,
 }
 
 impl Policy {
@@ -40,10 +51,15 @@ impl Policy {
         read(path, |bytes| Self::from_bytes(bytes, code))
     }
 
+    pub(crate) fn read_description(path: &Path) -> Result<Description> {
+        let header: Header = read(path, |bytes| Ok(Archive::read(FORMAT, bytes).map_err(Error::damaged)?.1))?;
+        Ok(header.description)
+    }
+
     /// The spaces of the policy at `path`, which can be had without its feature function.
     pub fn read_spec(path: &Path) -> Result<EnvSpec> {
-        let header: Header = read(path, |bytes| Ok(Archive::read(FORMAT, bytes).map_err(Error::damaged)?.1))?;
-        let Description { observation_space, action_space, max_episode_steps, .. } = header.description;
+        let Description { observation_space, action_space, max_episode_steps, .. } =
+            Self::read_description(path)?;
         check_spaces(&observation_space, &action_space)?;
         Ok(EnvSpec { observation_space, action_space, max_episode_steps })
     }
@@ -52,19 +68,29 @@ impl Policy {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut archive = Archive::default();
         archive.put_like("", &*self.model, self.model.parameters());
-        if let Some(Normalizer { mean, scale, .. }) = &self.encoder.normalizer {
-            archive.put_floats("normalizer.mean", &[mean.len()], mean);
-            archive.put_floats("normalizer.scale", &[scale.len()], scale);
+        let normalizer = self.encoder.normalizer.as_ref();
+        let tails = normalizer.and_then(|normalizer| normalizer.tails.as_ref());
+        let ranges = self.bounds.is_fitted().then(|| self.bounds.scaling(0..self.family.action_width));
+        for (names, pair) in [
+            (NORMALIZER, normalizer.map(|normalizer| [&normalizer.mean, &normalizer.scale])),
+            (TAILS, tails.map(|tails| [&tails.slope, &tails.shift])),
+            (ACTION_RANGES, ranges.as_ref().map(<[_; 2]>::each_ref)),
+        ] {
+            for (name, values) in names.into_iter().zip(pair.into_iter().flatten()) {
+                archive.put_floats(name, &[values.len()], values);
+            }
         }
         if let Some(Features::Array { shape, values }) = self.encoder.user_features() {
             archive.put_floats("features", shape, values);
         }
-        let normalizer_count = self.encoder.normalizer.as_ref().map(|normalizer| normalizer.count);
         archive.write(
             FORMAT,
             &Header {
                 description: Description::clone(&self.description),
-                normalizer_count,
+                normalizer_count: normalizer.map(|normalizer| normalizer.count),
+                has_tails: tails.is_some(),
+                has_action_ranges: ranges.is_some(),
+                origin: self.frame_origin().into(),
                 has_met_masks: self.has_met_masks,
             },
         )
@@ -78,8 +104,10 @@ impl Policy {
     /// The same in the memory of an `earlier` version of that policy, if there is one.
     pub(crate) fn from_bytes_over(bytes: &[u8], code: &UserCode, earlier: Option<Self>) -> Result<Self> {
         let mut code = code.clone();
-        let (archive, Header { description, normalizer_count, has_met_masks }) =
-            Archive::read(FORMAT, bytes).map_err(Error::damaged)?;
+        let (
+            archive,
+            Header { description, normalizer_count, has_met_masks, has_tails, has_action_ranges, origin },
+        ) = Archive::read(FORMAT, bytes).map_err(Error::damaged)?;
         if let Architecture::FeatureArray { count } = description.architecture {
             let values =
                 |space: &Space| space.check().ok().and_then(|()| space.elements()[0].choices()).unwrap_or(0);
@@ -91,6 +119,7 @@ impl Policy {
         }
         let is_same = |policy: &Self| {
             *policy.description == description
+                && (has_action_ranges || !policy.bounds.is_fitted())
                 && (normalizer_count.is_some() || policy.encoder.normalizer.is_none())
         };
         let mut policy = match earlier.filter(is_same) {
@@ -101,10 +130,25 @@ impl Policy {
         policy.model.edit(&mut |flat| filled = archive.fill("", &tensors, flat));
         filled.map_err(Error::damaged)?;
         policy.has_met_masks = has_met_masks;
+        let pair = |names: [&str; 2], len: usize| {
+            let [first, second] = names.map(|name| archive.floats(name, &[len]).map_err(Error::damaged));
+            Ok::<_, Error>([first?, second?])
+        };
         if let Some(count) = normalizer_count {
-            let vector = |name| archive.floats(name, &[policy.encoder.raw_width()]).map_err(Error::damaged);
-            let (mean, scale) = (vector("normalizer.mean")?, vector("normalizer.scale")?);
-            policy.set_normalizer(Normalizer { count, mean, scale });
+            let width = policy.encoder.raw_width();
+            let [mean, scale] = pair(NORMALIZER, width)?;
+            let tails = has_tails.then(|| pair(TAILS, width)).transpose()?;
+            let tails = tails.map(|[slope, shift]| Tails { slope, shift });
+            policy.set_normalizer(Normalizer { count, mean, scale, tails });
+        }
+        if ![0, policy.frame_space().width()].contains(&origin.len()) {
+            return Err(Error::damaged("its origin does not fit its observations"));
+        }
+        policy.set_origin(origin);
+        if has_action_ranges {
+            let bounds =
+                Bounds::fitted(policy.action_space(), pair(ACTION_RANGES, policy.family.action_width)?);
+            policy.bounds = bounds.ok_or_else(|| Error::damaged("the range of an action is empty"))?.into();
         }
         Ok(policy)
     }
@@ -112,5 +156,5 @@ impl Policy {
 
 fn read<T>(path: &Path, decode: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
     let path = if path.is_dir() { &path.join(POLICY_FILE) } else { path };
-    decode(&files::read(path, archive::MAX_BYTES)?).map_err(|error| error.in_file(path))
+    decode(&files::read_archive(path, FORMAT.name)?).map_err(|error| error.in_file(path))
 }

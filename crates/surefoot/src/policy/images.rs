@@ -12,7 +12,7 @@ const MIN_SIDE: usize = 8;
 /// The default convolutions go on until no side is longer than this.
 const MAX_FINAL_SIDE: usize = 12;
 
-/// One of the leaves of an observation space, read as an image. The fields are those of a [`Picture`].
+/// One of the leaves of an observation space, read as an image. Its sizes are those of a [`Picture`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Image {
     pub leaf: usize,
@@ -20,6 +20,9 @@ pub(crate) struct Image {
     height: usize,
     width: usize,
     depth: usize,
+    /// Whether its convolutions cover its last rows and columns. In files of version 1 they may stop short.
+    #[serde(default)]
+    pub reaches_edges: bool,
 }
 
 impl Image {
@@ -73,7 +76,14 @@ fn lay_out(leaf: usize, shape: &[usize], settings: &Settings) -> Result<Image> {
     let (frames, axes) = shape.split_at(shape.len().saturating_sub(3));
     let frames = frames.iter().product::<usize>() * settings.frame_stack;
     let &[a, b, c] = axes else {
-        return Ok(Image { leaf, planes: frames, height: axes[0], width: axes[1], depth: 1 });
+        return Ok(Image {
+            leaf,
+            planes: frames,
+            height: axes[0],
+            width: axes[1],
+            depth: 1,
+            reaches_edges: true,
+        });
     };
     let are_channels = |axis: usize, side: usize| 2 * axis <= side || axis <= 4 && side > 4;
     let is_first = match settings.image_layout {
@@ -86,8 +96,8 @@ fn lay_out(leaf: usize, shape: &[usize], settings: &Settings) -> Result<Image> {
         layout => layout == ImageLayout::ChannelsFirst,
     };
     Ok(match is_first {
-        true => Image { leaf, planes: frames * a, height: b, width: c, depth: 1 },
-        false => Image { leaf, planes: frames, height: a, width: b, depth: c },
+        true => Image { leaf, planes: frames * a, height: b, width: c, depth: 1, reaches_edges: true },
+        false => Image { leaf, planes: frames, height: a, width: b, depth: c, reaches_edges: true },
     })
 }
 
@@ -104,7 +114,9 @@ pub(super) fn filters(image: Image, settings: &Settings) -> Vec<[usize; 3]> {
         _ => vec![[16, 3, 1]],
     };
     let last = |filters: &[[usize; 3]]| {
-        filters.iter().try_fold(image.picture(), |input, &sizes| input.after(filter(sizes)))
+        filters
+            .iter()
+            .try_fold(image.picture(), |input, &sizes| input.after(filter(sizes), image.reaches_edges))
     };
     while last(&filters)
         .is_some_and(|map| map.height.max(map.width) > MAX_FINAL_SIDE && map.height.min(map.width) >= 3)

@@ -13,28 +13,35 @@ pub(crate) mod images;
 pub mod networks;
 mod normalizer;
 mod observed_mask;
+mod one_hot;
 mod onnx;
+mod origin;
 mod packing;
 mod predictor;
 mod staff;
+mod statistics;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use actor::Actor;
 pub(crate) use architecture::{Architecture, Head, MAX_PARAMETERS};
 pub(crate) use bounds::{Bounds, is_bounded};
-pub(crate) use distribution::{Distribution, Distributions};
+pub(crate) use distribution::{Distribution, Distributions, LOG_STD_RANGE};
 pub(crate) use encoder::Encoder;
 pub(crate) use family::{Family, Layout, is_forbidden};
 pub use features::{FeatureFunction, Features};
 use images::Image;
 pub(crate) use networks::{Blueprint, Networks, Role, check_passes};
-pub(crate) use normalizer::{Moments, Normalizer};
+pub(crate) use normalizer::Normalizer;
 pub(crate) use observed_mask::MaskJoiner;
 pub use observed_mask::ObservedMask;
+use one_hot::OneHot;
+pub(crate) use one_hot::digit_base;
 pub use predictor::Predictor;
 use serde::{Deserialize, Serialize};
-pub use staff::Number;
+pub use staff::{Number, Relative};
+pub(crate) use statistics::{Moments, Statistics};
 use surefoot_env::{EnvSpec, FrameStack, Rng, Space};
 use surefoot_nn::Model;
 
@@ -56,6 +63,8 @@ pub(crate) struct Description {
     pub frame_stack: Option<usize>,
     #[serde(default)]
     pub images: Vec<Image>,
+    /// The base in which the network reads large choices, if it does not read each as one digit.
+    pub digit_base: Option<usize>,
     /// Whether the network has an output for the value.
     #[serde(default)]
     pub has_value: bool,
@@ -74,10 +83,13 @@ pub(crate) struct Description {
 pub struct Policy {
     pub(crate) description: Arc<Description>,
     stack: Option<Arc<FrameStack>>,
+    origin: Option<Arc<origin::Origin>>,
     pub(crate) encoder: Encoder,
     pub(crate) model: Box<dyn Model>,
     pub(crate) family: Arc<Family>,
     pub(crate) bounds: Arc<Bounds>,
+    /// Where the log σ are among the model's flat parameters.
+    log_stds: Range<usize>,
     observed_mask: Option<Arc<ObservedMask>>,
     /// Whether a mask from outside the observation has ever forbidden an action in its training.
     pub(crate) has_met_masks: bool,
@@ -98,12 +110,21 @@ impl Policy {
         if !images.is_empty() && !reads_images || description.has_value && !can_give_value {
             refuse!("{architecture:?} can have neither images nor an output for the value");
         }
+        if description.digit_base.is_some_and(|base| base < 2 || !can_give_value) {
+            refuse!("{architecture:?} cannot read digits in this base");
+        }
         let stack = description.frame_stack.map(|frames| FrameStack::new(observation_space, frames));
         let stack = stack.transpose().map_err(Error::Invalid)?.map(Arc::new);
         let space = stack.as_ref().map_or(observation_space, |stack| stack.space());
         let family = Family::new(action_space);
         let family = if description.has_value { family.with_value() } else { family };
-        let encoder = architecture.encoder(space, images, &family, code.features.clone())?;
+        let encoder = architecture.encoder(
+            space,
+            images,
+            OneHot(description.digit_base),
+            &family,
+            code.features.clone(),
+        )?;
         let head = Head {
             constant: start.as_ref().map_or(0.0, |(_, log_std)| *log_std),
             rng: start.map(|(rng, _)| rng),
@@ -117,13 +138,17 @@ impl Policy {
             _ => architecture.model(&encoder, 0, head, max_parameters)?,
         };
         let bounds = Bounds::new(action_space).into();
+        let constants = model.tensors().into_iter().find(|tensor| tensor.name == "constants");
+        let log_stds = constants.map_or(0..0, |tensor| tensor.offset..tensor.offset + family.gaussians());
         Self {
             description: description.into(),
             stack,
+            origin: None,
             encoder,
             model,
             family: family.into(),
             bounds,
+            log_stds,
             observed_mask: None,
             has_met_masks: false,
         }
@@ -197,6 +222,18 @@ impl Policy {
         Ok(())
     }
 
+    /// Takes each log σ back into [`LOG_STD_RANGE`], or to where it was in `before` if that was outside already.
+    pub(crate) fn bound_log_stds(&mut self, before: Distribution) {
+        let [least, most] = LOG_STD_RANGE;
+        for (at, (_, _, before)) in self.log_stds.clone().zip(before.moments()) {
+            let value = self.model.parameters()[at];
+            let bounded = value.min(most.max(before)).max(least.min(before));
+            if bounded != value {
+                self.model.edit(&mut |parameters| parameters[at] = bounded);
+            }
+        }
+    }
+
     /// This policy with no regard for any quantity that it observes, for use before their scale is known.
     pub(crate) fn blinded(&self) -> Self {
         let mut policy = self.clone();
@@ -208,6 +245,7 @@ impl Policy {
     pub(crate) fn acts_like(&self, other: &Self) -> bool {
         self.description == other.description
             && self.encoder.normalizer == other.encoder.normalizer
+            && self.bounds == other.bounds
             && self.model.parameters() == other.model.parameters()
     }
 

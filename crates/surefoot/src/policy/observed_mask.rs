@@ -67,6 +67,11 @@ impl ObservedMask {
         }
     }
 
+    /// Whether it reads this element of an observation.
+    pub(super) fn covers(&self, index: usize) -> bool {
+        self.arrays.iter().any(|array| array.columns.contains(&index))
+    }
+
     fn search(&mut self, observed: Part, actions: Part) -> Result<(), String> {
         if count_logits(actions.space) == 0 {
             return Ok(());

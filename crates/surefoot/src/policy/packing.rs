@@ -19,6 +19,8 @@ pub struct Slot {
     pub is_packed: bool,
     /// If it is an image: its planes, height, width, and channels side by side.
     pub picture: Option<[usize; 4]>,
+    /// Whether the built-in convolutions add a last patch at each edge that their strides would miss.
+    pub reaches_edges: bool,
 }
 
 pub(super) struct Packing {
@@ -41,7 +43,8 @@ pub(super) fn order(space: &Space, images: &[Image]) -> Vec<usize> {
 /// Each leaf's slot, in the space's own order.
 pub(super) fn slots(space: &Space, images: &[Image]) -> Vec<Slot> {
     let (leaves, mut end) = (space.leaves(), 0);
-    let mut slots = vec![Slot { span: 0..0, is_packed: false, picture: None }; leaves.len()];
+    let mut slots =
+        vec![Slot { span: 0..0, is_packed: false, picture: None, reaches_edges: false }; leaves.len()];
     for (index, leaf) in order(space, images).into_iter().enumerate() {
         let picture =
             images.get(index).map(|image| image.picture()).map(|p| [p.planes, p.height, p.width, p.depth]);
@@ -50,7 +53,8 @@ pub(super) fn slots(space: &Space, images: &[Image]) -> Vec<Slot> {
             true => pixels::words(leaves[leaf].width()),
             false => leaves[leaf].elements().iter().map(|element| element.choices().unwrap_or(1)).sum(),
         };
-        slots[leaf] = Slot { span: end..end + width, is_packed, picture };
+        let reaches_edges = images.get(index).is_some_and(|image| image.reaches_edges);
+        slots[leaf] = Slot { span: end..end + width, is_packed, picture, reaches_edges };
         end += width;
     }
     slots
@@ -81,6 +85,11 @@ impl Packing {
 
     pub fn width(&self) -> usize {
         self.words + self.floats.len()
+    }
+
+    /// The floats that the images take.
+    pub fn image_width(&self) -> usize {
+        self.words + self.spans[self.packed..].iter().map(Range::len).sum::<usize>()
     }
 
     /// Each packed image's raw elements, and the floats that hold it.

@@ -101,9 +101,9 @@ impl Predictor {
     }
 
     /// The log-probability of each row of `actions`. For real elements it is the density of the unclipped sample.
-    pub fn log_prob(
+    pub fn log_prob<T: Number>(
         &mut self,
-        observations: &[f32],
+        observations: &[T],
         actions: &[f32],
         masks: Option<&[bool]>,
     ) -> Result<Vec<f32>> {

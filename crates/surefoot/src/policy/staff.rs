@@ -12,6 +12,9 @@ const SHARED_WORK: usize = 1 << 22;
 
 /// What observations may be given as: `f32`, `f64`, or `u8` for pixels.
 pub trait Number: Copy + Sync + Into<f64> {
+    /// Whether the [`Policy::origin`] has been taken off already.
+    const IS_RELATIVE: bool = false;
+
     /// The `values` as floats, in `buffer` unless they are that already.
     fn floats<'a>(values: &'a [Self], buffer: &'a mut Vec<f32>) -> &'a [f32] {
         buffer.resize(values.len(), 0.0);
@@ -26,6 +29,20 @@ impl Number for f32 {
     fn floats<'a>(values: &'a [f32], _: &'a mut Vec<f32>) -> &'a [f32] {
         values
     }
+}
+
+/// An element of an observation less the [`Policy::origin`], for types that not even `f64` holds exactly.
+#[derive(Clone, Copy, Debug)]
+pub struct Relative(pub f32);
+
+impl From<Relative> for f64 {
+    fn from(value: Relative) -> Self {
+        value.0.into()
+    }
+}
+
+impl Number for Relative {
+    const IS_RELATIVE: bool = true;
 }
 
 /// The threads and their memory. There are none until a batch needs them.
@@ -77,7 +94,7 @@ impl Staff {
             let mut tiles = (start / width..).step_by(TILE_ROWS).zip(results.chunks_mut(TILE_ROWS * width));
             let outcome = tiles.try_for_each(|(first, results)| {
                 let tile = &observations[first * raw_width..][..results.len() / width * raw_width];
-                let tile = T::floats(tile, &mut worker.floats);
+                let tile = policy.relative(tile, &mut worker.floats);
                 policy.check_observations(tile, first)?;
                 worker.actor.compute(&mut Team::default(), policy, tile)?;
                 if masks.is_some() || policy.observed_mask.is_some() {
@@ -102,6 +119,22 @@ impl Staff {
 }
 
 impl Policy {
+    /// Rows of `observations` as floats, measured from the origin.
+    #[inline]
+    pub(crate) fn relative<'a, T: Number>(
+        &self,
+        observations: &'a [T],
+        buffer: &'a mut Vec<f32>,
+    ) -> &'a [f32] {
+        if T::IS_RELATIVE || self.origin().is_empty() {
+            return T::floats(observations, buffer);
+        }
+        let pairs = observations.iter().zip(self.origin().iter().cycle());
+        buffer.clear();
+        buffer.extend(pairs.map(|(&value, origin)| (value.into() - origin) as f32));
+        buffer
+    }
+
     /// The number of observations in so many `values`, which the `masks` have to match.
     pub(crate) fn count_rows(&self, values: usize, masks: Option<&[bool]>) -> Result<usize> {
         let (logits, width) = (self.family.logits, self.encoder.raw_width());

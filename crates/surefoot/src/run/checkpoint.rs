@@ -1,5 +1,7 @@
 //! The checkpoint file: a learner, its environments, and how long the logs were.
 
+pub(crate) mod version_1;
+
 use serde::{Deserialize, Serialize};
 use surefoot_env::random;
 use surefoot_nn::{Buffer, Model, Optimizer};
@@ -8,10 +10,9 @@ use crate::archive::{Archive, Format};
 use crate::collect::EnvState;
 use crate::error::{Error, Result};
 use crate::estimate::Unit;
-use crate::learner::{Learner, Ledger};
+use crate::learner::Learner;
 use crate::policy::Policy;
-use crate::schedule::Span;
-use crate::settings::{Overrides, Settings};
+use crate::settings::Settings;
 use crate::user_code::UserCode;
 
 const FORMAT: Format = Format { name: "checkpoint", version: 2 };
@@ -39,6 +40,7 @@ pub(crate) fn encode(learner: &Learner, envs: &[EnvState], log_lengths: [u64; 2]
     learner.best.iter().for_each(|best| archive.put_bytes("best", best.to_bytes()));
     archive.put_bytes("task", learner.task.to_vec());
     archive.put_bytes("ledger", serde_json::to_vec(&learner.ledger).map_err(Error::damaged)?);
+    archive.put_bytes("observations", postcard::to_stdvec(&learner.observations).map_err(Error::damaged)?);
     archive.put_bytes("envs", postcard::to_stdvec(envs).map_err(Error::damaged)?);
     let mut optimizer_steps =
         [put_optimizer(&mut archive, "policy", &learner.optimizer, &*learner.policy.model), 0];
@@ -85,10 +87,14 @@ fn fill(
         let [mean, square] = AVERAGES.map(|name| archive.get_like(&format!("{owner}_{name}."), model));
         Ok::<_, String>(Optimizer::from_state(settings.optimizer, steps, [mean?, square?]))
     };
-    let mut ledger: Overrides =
-        serde_json::from_slice(archive.bytes("ledger")?).map_err(|error| error.to_string())?;
-    ledger.entry("span").or_insert(serde_json::json!(Span::default()));
-    let ledger: Ledger = serde_json::from_value(ledger.into()).map_err(|error| error.to_string())?;
+    let (ledger, observations) = if archive.version == 1 {
+        version_1::read_ledger(archive.bytes("ledger")?, &learner.policy.encoder)?
+    } else {
+        (
+            serde_json::from_slice(archive.bytes("ledger")?).map_err(|error| error.to_string())?,
+            postcard::from_bytes(archive.bytes("observations")?).map_err(|error| error.to_string())?,
+        )
+    };
     learner.optimizer = optimizer("policy", header.optimizer_steps[0], &*learner.policy.model)?;
     learner.critic.iter_mut().for_each(|critic| critic.unit = header.critic_unit);
     if let Some(critic) = learner.critic_network() {
@@ -104,14 +110,14 @@ fn fill(
         return Err(format!("it has {} environments, not {}", envs.len(), settings.n_envs));
     }
     let encoder = &learner.policy.encoder;
-    let mut observations =
+    let mut resting =
         envs.iter().filter_map(|state| state.episode.as_ref()).map(|(_, observation)| observation);
-    let fits = observations.all(|observation| {
+    let fits = resting.all(|observation| {
         observation.len() == encoder.raw_width() && encoder.find_fault(observation).is_none()
     });
-    if !fits || ledger.observations.as_ref().is_some_and(|moments| !moments.has_width(encoder.raw_width())) {
+    if !fits || observations.as_ref().is_some_and(|statistics| !statistics.fits(encoder)) {
         return Err("its observations are not the policy's".into());
     }
-    learner.ledger = ledger;
+    (learner.ledger, learner.observations) = (ledger, observations);
     Ok(envs)
 }

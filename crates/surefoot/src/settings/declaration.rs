@@ -171,8 +171,11 @@ settings! {
         n_tiles: usize = 8, Within(1.0, 65536.0), TILES;
         /// The highest frequency in each dimension
         fourier_order: usize = 3, Within(1.0, 1024.0), FOURIER;
-        /// The starting log standard deviation of continuous actions, whose bounds count as -1 and 1
+        /// The starting log standard deviation of continuous actions, whose working range counts as -1 to 1
         log_std_init: f64 = -0.6, Within(-20.0, 20.0), ALWAYS;
+        /// Where the bounds of continuous actions are wide or missing, try sizes of action before training, and work in the
+        /// range that earns most; by default false once log_std_init is set
+        fit_action_range: bool = true, Any, ALWAYS;
         /// A policy file to start from, for fine-tuning; it decides the network
         init_policy: Option<PathBuf> = None, Any, ALWAYS;
         /// Standardise observations by their running mean and deviation

@@ -5,6 +5,7 @@ mod choices;
 mod declaration;
 mod defaults;
 mod file;
+mod init_policy;
 mod rules;
 mod value;
 
@@ -136,6 +137,9 @@ impl Settings {
         }
         if given.contains_key("gamma") {
             self.horizon_doubles_at = None;
+        }
+        if given.contains_key("log_std_init") || given.get("init_policy").is_some_and(|path| !is_none(path)) {
+            self.fit_action_range = false;
         }
         if given.contains_key("n_steps") || given.contains_key("batch_size") {
             self.min_updates = None;

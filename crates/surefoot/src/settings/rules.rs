@@ -69,6 +69,15 @@ impl Settings {
         if is_tiny { ROUND_STEPS.div_ceil(self.n_envs * self.n_steps) as u64 } else { 1 }
     }
 
+    /// Whether a constant in every reward drops out of the advantages.
+    pub(crate) fn can_offset_rewards(&self) -> bool {
+        self.normalize_rewards
+            && self.bootstraps()
+            && self.baseline == Baseline::Value
+            && self.sampling == Sampling::SinglePath
+            && self.gamma < 1.0
+    }
+
     pub(crate) fn can_split_iterations(&self) -> bool {
         self.update != Update::Gradient && self.n_episodes.is_none() && self.sampling == Sampling::SinglePath
     }

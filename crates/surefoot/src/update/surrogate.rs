@@ -172,7 +172,7 @@ impl<'a> Surrogate<'a> {
                     .inspect(|slope| distribution.add_noise_gradient(slope * weight * noise_bonus, gradient));
             }
             if ent_coef != 0.0 {
-                term += ent_coef * distribution.entropy();
+                term += ent_coef * distribution.bonus_entropy();
                 slope.inspect(|slope| distribution.add_entropy_gradient(slope * weight * ent_coef, gradient));
             }
             if let Some(kl_coef) = kl_coef {

@@ -14,6 +14,8 @@ use surefoot_nn::wide;
 
 use super::family::{Layout, is_forbidden};
 
+/// Below this, rounding spoils probability ratios in `f32`. Above it, nearly every sample is outside the working range.
+pub(crate) const LOG_STD_RANGE: [f32; 2] = [-10.0, 1.0];
 const HALF_LN_TAU: f32 = 0.918_938_5;
 /// Probabilities that a draw passes over at once.
 const DRAW_STRIDE: usize = 2 * wide::LONG;
@@ -160,6 +162,13 @@ impl<'a> Distribution<'a> {
         gaussian + self.choice_entropy(0..self.family.logits)
     }
 
+    /// The entropy as far as a bonus rewards it, which is up to the bound of log σ.
+    pub fn bonus_entropy(self) -> f32 {
+        let excess = self.gaussians().map(|(_, _, spread)| (self.logs[spread] - LOG_STD_RANGE[1]).max(0.0));
+        self.entropy() - excess.sum::<f32>()
+    }
+
+    /// Of [`Distribution::bonus_entropy`].
     pub fn add_entropy_gradient(self, weight: f32, gradient: &mut [f32]) {
         for (_, range) in self.family.choices {
             let entropy = self.choice_entropy(range.clone());
@@ -173,7 +182,9 @@ impl<'a> Distribution<'a> {
                 || terms.for_each(|((slope, p), log)| *slope -= weight * (p * (log + entropy))),
             );
         }
-        self.gaussians().for_each(|(_, _, spread)| gradient[spread] += weight);
+        self.gaussians()
+            .filter(|&(_, _, spread)| self.logs[spread] < LOG_STD_RANGE[1])
+            .for_each(|(_, _, spread)| gradient[spread] += weight);
     }
 
     /// Σ min(log σ, 0). Beyond σ = 1 most samples are clipped, and more noise explores nothing new.

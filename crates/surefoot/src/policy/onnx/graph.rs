@@ -99,12 +99,21 @@ impl Graph {
     }
 
     pub fn slice(&mut self, value: &str, span: std::ops::Range<usize>) -> String {
-        let [start, end, axis] = [span.start, span.end, 1].map(|number| self.integers([number as i64]));
+        self.slice_along(1, value, span)
+    }
+
+    pub fn slice_along(&mut self, axis: usize, value: &str, span: std::ops::Range<usize>) -> String {
+        let [start, end, axis] = [span.start, span.end, axis].map(|number| self.integers([number as i64]));
         self.apply("Slice", &[value, &start, &end, &axis])
     }
 
     pub fn concat(&mut self, values: &[String]) -> String {
-        self.with("Concat", &values.iter().map(String::as_str).collect::<Vec<_>>(), &[("axis", &[1])])
+        self.concat_along(1, values)
+    }
+
+    pub fn concat_along(&mut self, axis: usize, values: &[String]) -> String {
+        let values: Vec<_> = values.iter().map(String::as_str).collect();
+        self.with("Concat", &values, &[("axis", &[axis as i64])])
     }
 
     pub fn sum(&mut self, value: &str, axis: i64) -> String {

@@ -25,7 +25,13 @@ impl Policy {
             refuse!("masks are for discrete actions, and this policy has none");
         }
         let leaves = named_leaves(self.observation_space(), "observation");
-        let mut flat: Vec<_> = leaves.iter().map(|(name, leaf)| read(&mut graph, name, leaf)).collect();
+        let origins =
+            self.observation_space().leaf_spans().into_iter().map(|(_, span)| self.origin().get(span));
+        let mut flat: Vec<_> = leaves
+            .iter()
+            .zip(origins)
+            .map(|((name, leaf), origin)| read(&mut graph, name, leaf, origin))
+            .collect();
         masks::raise_to_floor(&mut graph, self, &mut flat);
         let outputs = match self.description.architecture {
             Architecture::User | Architecture::FeatureFunction { .. } => {
@@ -118,13 +124,20 @@ fn starts(leaf: &Space) -> Vec<i64> {
 }
 
 /// Adds the input for `leaf`, and gives its flat form.
-fn read(graph: &mut Graph, name: &str, leaf: &Space) -> String {
+fn read(graph: &mut Graph, name: &str, leaf: &Space, origin: Option<&[f64]>) -> String {
     let input = graph.input(name, dtype(leaf), leaf.shape());
     let mut flat = graph.reshape(&input, &[leaf.width()]);
-    if !matches!(leaf, Space::Box { .. }) {
-        let (values, starts) = (graph.cast(&flat, Dtype::Int64), graph.integers(starts(leaf)));
-        flat = graph.apply("Sub", &[&values, &starts]);
-    }
+    let (common, start) = match (leaf, origin.filter(|origin| origin.iter().any(|&value| value != 0.0))) {
+        (Space::Box { .. }, None) => return graph.cast(&flat, Dtype::Float32),
+        (Space::Box { dtype: Dtype::Float16 | Dtype::Float32 | Dtype::Float64, .. }, Some(origin)) => {
+            (Dtype::Float64, graph.constant(Dtype::Float64, &[origin.len()], origin))
+        }
+        // An origin beyond `i64` wraps as the cast of the values does.
+        (_, Some(origin)) => (Dtype::Int64, graph.integers(origin.iter().map(|&value| value as i128 as i64))),
+        (_, None) => (Dtype::Int64, graph.integers(starts(leaf))),
+    };
+    let values = graph.cast(&flat, common);
+    flat = graph.apply("Sub", &[&values, &start]);
     graph.cast(&flat, Dtype::Float32)
 }
 
