@@ -42,14 +42,17 @@ def test_a_killed_search_keeps_its_trials_and_its_winner_trains():
 
 
 def test_the_gain_is_measured_on_fresh_seeds():
-    # Pendulum is learned far sooner with a short horizon than with the default one.
-    usual = ("gae_lambda", "clip_range", "n_epochs", "n_steps", "learning_rate", "log_std_init", "noise_bonus")
-    space = {"gamma": {"low": 0.9, "high": 0.95, "scale": "near_one"}} | {name: [] for name in usual}
-    result = sf.tune("ppo", "Pendulum-v1", steps=60_000, trials=4, trial_seeds=1, space=space, out="study")
+    # With the default schedule, the learning rate is 0 after the first step.
+    usual = ("gae_lambda", "clip_range", "n_epochs", "n_steps", "learning_rate", "ent_coef")
+    space = {"lr_schedule": "constant"} | {name: [] for name in usual}
+    search = {"steps": 10_000, "trials": 4, "trial_seeds": 1, "space": space, "out": "study", "schedule_steps": 1}
+    result = sf.tune("ppo", "CartPole-v1", **search)
     assert result.is_better
     seeds = [{path.name for path in Path("study", part).rglob("seed-*")} for part in ("trials", "tuned", "defaults")]
     assert seeds[1] == seeds[2]
     assert not seeds[0] & seeds[1]
+    sf.tune("ppo", "CartPole-v1", fresh_seeds=2, **search)
+    assert [len(group["runs"]) for group in sf.report(["study/tuned", "study/defaults"]).groups] == [2, 2]
 
 
 @pytest.mark.parametrize(
