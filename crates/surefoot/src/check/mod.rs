@@ -44,9 +44,10 @@ pub struct Checkup {
 
 /// Plays `env` with random actions for up to ten seconds.
 pub fn check(env: &Environment, watch: &dyn Watch) -> Result<Checkup> {
-    let mut trial = Trial::new(env.0.evaluation_envs(1, None)?);
-    let spec = trial.envs.spec().clone();
+    let envs = env.0.evaluation_envs(1, None)?;
+    let spec = envs.spec().clone();
     check_spaces(&spec.observation_space, &spec.action_space)?;
+    let mut trial = Trial::new(envs)?;
     let mut survey = Survey::new(&spec.observation_space);
     let episodes = survey.play(&mut trial, watch)?;
     let ended: Vec<&Played> = episodes.iter().filter(|episode| !episode.end.goes_on()).collect();

@@ -7,7 +7,7 @@ use surefoot_env::random::{self, RngExt};
 use surefoot_env::{Element, Envs, Outcome, Rng, Status};
 
 use crate::error::Result;
-use crate::policy::is_bounded;
+use crate::policy::{ObservedMask, is_bounded};
 use crate::watch::Watch;
 
 /// One episode, or as much of it as was played.
@@ -26,6 +26,7 @@ pub(super) struct Trial {
     pub envs: Box<dyn Envs>,
     actions: Vec<Element>,
     action: Vec<f32>,
+    observed_mask: Option<ObservedMask>,
     rng: Rng,
     observations: Vec<f32>,
     width: usize,
@@ -35,11 +36,13 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    pub fn new(envs: Box<dyn Envs>) -> Self {
+    pub fn new(envs: Box<dyn Envs>) -> Result<Self> {
+        let observed_mask = ObservedMask::find(&envs.spec().observation_space, &envs.spec().action_space)?;
         let (actions, width) = (envs.spec().action_space.elements(), envs.spec().observation_space.width());
         let (action, observations) = (vec![0.0; actions.len()], vec![0.0; width * envs.count()]);
-        Self {
+        Ok(Self {
             envs,
+            observed_mask,
             actions,
             action,
             rng: random::stream(0),
@@ -47,7 +50,7 @@ impl Trial {
             width,
             busy: Duration::ZERO,
             steps: 0,
-        }
+        })
     }
 
     /// Starts an episode. A `seed` starts the environment's random stream anew, and that of the actions.
@@ -65,7 +68,12 @@ impl Trial {
 
     pub fn step(&mut self, watch: &dyn Watch) -> Result<(&[f32], Outcome)> {
         watch.check()?;
-        let mut mask = self.envs.mask(0)?.unwrap_or_default();
+        let mut mask = self.envs.mask(0)?.unwrap_or_default().to_vec();
+        if let Some(observed) = &self.observed_mask {
+            mask.resize(self.actions.iter().filter_map(|element| element.choices()).sum(), true);
+            observed.restrict(&self.observations, &mut mask);
+        }
+        let mut mask = &mask[..];
         for (value, &element) in self.action.iter_mut().zip(&self.actions) {
             *value = match element {
                 Element::Choice(count) => {
