@@ -201,7 +201,10 @@ impl Learner {
         let ledger = &mut self.ledger;
         if let Some(statistics) = &mut self.observations {
             let has_settled = settings.has_settled(ledger.progress(settings));
-            statistics.observe(team, &self.policy.encoder, &rollout.observations, has_settled);
+            if statistics.observe(team, &self.policy.encoder, &rollout.observations, has_settled) {
+                // The noise has shrunk to suit the old task, and would find the new one's actions too slowly.
+                self.policy.raise_log_stds(settings.log_std_init as f32 - std::f32::consts::LN_2);
+            }
         }
         let first = log.len();
         log.extend_from_slice(&rollout.episodes);

@@ -2,9 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A later budget takes the schedules back to here, if they would be further on. At their end, a loop of short
-/// calls would learn nothing, and at their start each call would undo the last one's fine steps.
-const RESTART: f64 = 0.5;
+/// Where the final length of a run is unknown, steps that shrink as 1/√t serve any length. They are full up to here.
+const FULL_STEPS: f64 = 250_000.0;
+
+/// The progress to which a later budget takes the schedules back after `steps`. At their end, a loop of short calls
+/// would learn nothing, and at their start each call would undo the last one's fine steps.
+fn restart(steps: u64) -> f64 {
+    1.0 - (FULL_STEPS / steps as f64).sqrt().min(1.0)
+}
 
 /// The steps over which the schedules run to their end, where `schedule_steps` does not fix them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,9 +23,9 @@ impl Span {
     pub fn progress(self, steps: u64) -> f64 {
         let Self { start, end } = self;
         if steps >= end {
-            return if end == 0 { 0.0 } else { RESTART };
+            return if end == 0 { 0.0 } else { restart(steps) };
         }
-        let first = (start as f64 / end as f64).min(RESTART);
+        let first = (start as f64 / end as f64).min(restart(start));
         first + (1.0 - first) * (steps.saturating_sub(start) as f64 / (end - start) as f64)
     }
 
@@ -35,17 +40,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_larger_budget_goes_on_as_if_it_had_been_the_first() {
-        let span = Span::default().for_budget(0, 20).for_budget(20, 1000);
-        for steps in [20, 500, 990] {
-            assert!((span.progress(steps) - steps as f64 / 1000.0).abs() < 1e-12);
+    fn a_much_larger_budget_goes_on_as_if_it_had_been_the_first() {
+        let span = Span::default().for_budget(0, 1_000_000).for_budget(1_000_000, 10_000_000);
+        for steps in [1_000_000, 5_000_000, 9_900_000] {
+            assert!((span.progress(steps) - steps as f64 / 1e7).abs() < 1e-12);
         }
     }
 
     #[test]
-    fn a_short_call_runs_the_second_half_again_and_an_interrupted_one_goes_on() {
-        let span = Span::default().for_budget(0, 1000).for_budget(1000, 1010);
-        assert_eq!([1000, 1005].map(|steps| span.progress(steps)), [0.5, 0.75]);
-        assert_eq!(span.for_budget(1005, 1010), span);
+    fn a_short_call_starts_as_far_back_as_the_run_is_young_and_an_interrupted_one_goes_on() {
+        for (steps, first) in [(1000, 0.0), (1_000_000, 0.5), (4_000_000, 0.75)] {
+            let span = Span::default().for_budget(0, steps).for_budget(steps, steps + 10);
+            assert_eq!([steps, steps + 5].map(|steps| span.progress(steps)), [first, first.midpoint(1.0)]);
+            assert_eq!(span.for_budget(steps + 5, steps + 10), span);
+        }
     }
 }

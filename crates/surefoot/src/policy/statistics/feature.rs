@@ -10,8 +10,9 @@ use crate::policy::normalizer::{CLIP, TAIL_START, Tails};
 pub(super) const SAMPLE_SIZE: usize = 64;
 /// Until it has this many values, a feature's statistics go on moving even in a run that has settled.
 const MATURE_COUNT: f64 = 8192.0;
-/// A feature has changed when its range has grown this many times, and many values lie this many deviations out.
+/// A feature has changed when its range has grown this many times, and a share of its values lies this many deviations out.
 const CHANGE: f64 = 4.0;
+const FAR_SHARE: f64 = 0.125;
 /// Outliers are left out of the statistics once they make the deviation this many times too large.
 const INFLATION: f64 = 3.0;
 
@@ -98,8 +99,12 @@ impl Feature {
     }
 
     /// Takes in a batch. Once the run `has_settled`, only a change of the feature moves its mean and deviation.
-    pub fn observe(&mut self, column: Column, has_settled: bool) {
-        if self.has_changed(column) {
+    ///
+    /// It returns whether the feature is no longer the one that the policy has learned with.
+    pub fn observe(&mut self, column: Column, has_settled: bool) -> bool {
+        let far_share = self.far_share(column);
+        let is_new = far_share > FAR_SHARE && self.moments.count >= MATURE_COUNT;
+        if far_share > if self.moments.is_constant() { 0.0 } else { FAR_SHARE } {
             // The past keeps the weight of one batch, as the feature may return to it.
             let count = self.moments.count.min(column.moments.count);
             self.moments =
@@ -107,23 +112,25 @@ impl Feature {
             (self.distinct, self.readings) = (Vec::new(), None);
         }
         if has_settled && self.moments.count >= MATURE_COUNT {
-            return self.moments.widen(column.moments);
+            self.moments.widen(column.moments);
+        } else {
+            self.moments.merge(column.moments);
+            self.range = self.moments.range();
+            self.update_samples(column);
         }
-        self.moments.merge(column.moments);
-        self.range = self.moments.range();
-        self.update_samples(column);
+        is_new
     }
 
-    /// Whether the statistics so far say nothing about this batch. A few outliers do not count.
-    fn has_changed(&self, column: Column) -> bool {
+    /// The share of a batch that lies far out, if the range has grown greatly, and otherwise 0.
+    fn far_share(&self, column: Column) -> f64 {
         let mut widened = self.moments;
         widened.widen(column.moments);
         if self.moments.count == 0.0 || widened.is_constant() || widened.range() <= CHANGE * self.range {
-            return false;
+            return 0.0;
         }
         let (mean, limit) = (self.moments.mean, CHANGE * self.moments.deviation());
         let far = column.every(1).filter(|&value| (f64::from(value) - mean).abs() > limit).count();
-        self.moments.is_constant() || 8.0 * far as f64 > column.moments.count
+        far as f64 / column.moments.count
     }
 
     fn update_samples(&mut self, column: Column) {

@@ -60,11 +60,14 @@ impl Statistics {
     }
 
     /// Takes in rows of `stored` observations. Once the run `has_settled`, only what is new to it moves the normaliser.
-    pub fn observe(&mut self, team: &mut Team, encoder: &Encoder, stored: &[f32], has_settled: bool) {
+    ///
+    /// It returns whether a feature has changed so much that the task is a new one.
+    pub fn observe(&mut self, team: &mut Team, encoder: &Encoder, stored: &[f32], has_settled: bool) -> bool {
         let (stride, rows) = (encoder.stored_width(), stored.len() / encoder.stored_width());
         if rows == 0 {
-            return;
+            return false;
         }
+        let mut is_new = false;
         self.batches += 1;
         self.count += if has_settled { 0.0 } else { rows as f64 };
         if let Some((first, _)) = encoder.quantities().next() {
@@ -74,7 +77,7 @@ impl Statistics {
             for (feature, (place, _)) in self.features.iter_mut().zip(encoder.quantities()) {
                 let column =
                     Column { values: &stored[place..], stride, moments: moments[place - first], draws };
-                feature.observe(column, has_settled);
+                is_new |= feature.observe(column, has_settled);
             }
         }
         if !self.pixels.is_empty() {
@@ -85,6 +88,7 @@ impl Statistics {
                 if has_settled { pixel.widen(moments[index]) } else { pixel.merge(moments[index]) }
             }
         }
+        is_new
     }
 
     /// The normaliser for the observations so far.
