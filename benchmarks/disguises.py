@@ -29,9 +29,9 @@ class Task:
 
 
 TASKS = {
-    "CartPole": Task("CartPole-v1", {}, 500, 475, {"PPO": 20_000, "TRPO": 20_000}),
-    "Pendulum": Task("Pendulum-v1", {}, 200, -200, {"PPO": 160_000, "TRPO": 160_000}),
-    "GridWorld": Task("mdp/GridWorld", {"size": GRID}, 100, 0.85, {"PPO": 10_000, "TRPO": 10_000}),
+    "CartPole": Task("CartPole-v1", {}, 500, 475, {"PPO": 10_000, "TRPO": 20_000}),
+    "Pendulum": Task("Pendulum-v1", {}, 200, -200, {"PPO": 160_000, "TRPO": 80_000}),
+    "GridWorld": Task("mdp/GridWorld", {"size": GRID}, 100, 0.85, {"PPO": 5_000, "TRPO": 5_000}),
 }
 
 

@@ -106,27 +106,24 @@ fn find_in_noise(
     resting: &Level,
     mut play: impl FnMut(f32) -> Result<Level>,
 ) -> Result<Option<f32>> {
-    // The mean and squared standard error of each episode's best reward: a size suits only some of the states.
-    let score = |level: &Level| {
-        let bests = level.iter().map(|episode| {
+    // A size suits only some states and signs, so it is judged by the best steps of its best episodes.
+    let bests = |level: &Level| {
+        let best = |episode: &SweepEpisode| {
             episode.rewards.into_iter().filter(|&reward| reward != 0.0).reduce(f64::max).unwrap_or(0.0)
-        });
-        let count = level.len() as f64;
-        let mean = bests.clone().sum::<f64>() / count;
-        (mean, bests.map(|best| (best - mean).powi(2)).sum::<f64>() / count / (count - 1.0))
+        };
+        let mut bests: Vec<f64> = level.iter().map(best).collect();
+        bests.sort_unstable_by(|a, b| b.total_cmp(a));
+        bests
     };
+    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+    let score = |level: &Level| mean(&bests(level)[..level.len() / 4]);
+    let (base, at_rest) = (score(resting), bests(resting));
+    let spread = at_rest[0] - at_rest[at_rest.len() - 1];
     let sizes = std::iter::successors(Some(bound.unwrap_or(64.0)), |size| Some(size / 2.0));
-    let scores: Vec<_> = sizes
-        .take_while(|&size| size > 0.01)
-        .map(|size| Ok((size, score(&play(size)?))))
-        .collect::<Result<_>>()?;
-    let (base, noise) = score(resting);
-    let is_clear =
-        |&&(_, (mean, variance)): &&(f32, (f64, f64))| mean - base > 4.0 * (noise + variance).sqrt();
-    let gain = scores.iter().filter(is_clear).map(|(_, (mean, _))| mean - base).reduce(f64::max);
-    Ok(gain
-        .and_then(|gain| scores.iter().find(|(_, (mean, _))| mean - base > gain / 8.0))
-        .map(|&(size, _)| size))
+    let gains: Vec<_> =
+        sizes.take_while(|&size| size > 0.01).map(|size| Ok((size, score(&play(size)?) - base))).collect::<Result<_>>()?;
+    let most = gains.iter().map(|&(_, gain)| gain).fold(0.0, f64::max);
+    Ok(gains.iter().find(|&&(_, gain)| most > spread && gain > most / 8.0).map(|&(size, _)| size))
 }
 
 #[cfg(test)]

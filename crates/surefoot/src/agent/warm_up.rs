@@ -20,11 +20,12 @@ const SWEEP_STARTS: usize = 8;
 impl Agent {
     /// Does what has to precede the first collection, if it has not been done.
     pub(super) fn prepare(&mut self, watch: &dyn Watch) -> Result<()> {
-        if self.folder.is_some() && !self.snapshots_checked {
-            self.check_snapshots(watch)?;
-        }
         if self.settings.fit_action_range && self.steps() == 0 && !self.policy().bounds.is_fitted() {
             self.fit_action_ranges(watch)?;
+        }
+        // After the sweep, which would throw away the episodes that this check starts.
+        if self.folder.is_some() && !self.snapshots_checked {
+            self.check_snapshots(watch)?;
         }
         if self.learner.observations.is_some() && self.policy().encoder.normalizer.is_none() {
             self.seed_statistics(watch)?;
