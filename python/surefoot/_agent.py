@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from surefoot import _native
 from surefoot._arguments import whole
+from surefoot._follow_up import resume_call
 from surefoot._group import Env
 from surefoot._modules import Modules
 from surefoot._policy import Acting, Policy
@@ -164,12 +165,14 @@ class Agent(Acting):
         try:
             self._agent.finish()
         finally:
+            self._config = self._agent.status()[1]
             self._catch_up()
             self._write_back()
         if showed_bar:
             print(file=sys.stderr)
-        if kind and not issubclass(kind, Exception) and (out := self._config["out"]):
-            print(f"Saved at {self.num_timesteps:,} steps. To go on: surefoot.resume({out!r})", file=sys.stderr)
+        if kind and not issubclass(kind, Exception) and self._config["out"]:
+            call = resume_call(self._config, (self._agent.budget() or 0) - self.num_timesteps)
+            print(f"Saved at {self.num_timesteps:,} steps. To go on: {call}", file=sys.stderr)
 
     def report(self) -> Report:
         """The run's curves, score and diagnosis so far."""

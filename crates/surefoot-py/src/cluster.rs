@@ -9,7 +9,7 @@ use surefoot::collect::{Collector, Share};
 use surefoot::env::{Envs, Space};
 use surefoot::exact::FiniteMdp;
 use surefoot::settings::Overrides;
-use surefoot::{Cluster, EnvName, Features, Result, Settings, Source, Watch};
+use surefoot::{Cluster, EnvName, Features, Receiver, Result, Settings, Source, Watch};
 
 use crate::errors::{close, from_python};
 use crate::user_code::python_function;
@@ -96,12 +96,19 @@ impl Cluster for Ray {
         Ok(actors.into_iter().map(|actor| Collector::remote(Box::new(WorkerChannel(actor)))).collect())
     }
 
-    fn finish_run(&self, folder: &Path, steps: Option<u64>, watch: &dyn Watch) -> Result<()> {
+    fn finish_run(
+        &self,
+        folder: &Path,
+        steps: Option<u64>,
+        receive: Receiver,
+        watch: &dyn Watch,
+    ) -> Result<()> {
         let job = Python::attach(|py| self.cluster.call_method1(py, "start_run", (folder, steps)))
             .map_err(from_python)?;
-        let wait = || loop {
-            let (steps, is_done) =
+        let mut wait = || loop {
+            let (steps, is_done, files): (_, _, Option<_>) =
                 Python::attach(|py| job.bind(py).call_method0("poll")?.extract()).map_err(from_python)?;
+            files.map_or(Ok(()), |files| receive(&files, is_done))?;
             watch.advance(steps);
             if is_done {
                 return Ok(());

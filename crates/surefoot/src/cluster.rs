@@ -1,5 +1,6 @@
 //! Other machines. The Python package implements this with Ray.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::collect::Collector;
@@ -7,6 +8,9 @@ use crate::error::Result;
 use crate::policy::Features;
 use crate::settings::Settings;
 use crate::watch::Watch;
+
+/// Takes the files of a run folder by their names, and whether they are the last.
+pub type Receiver<'a> = &'a mut dyn FnMut(&BTreeMap<String, Vec<u8>>, bool) -> Result<()>;
 
 /// Somewhere else to run one [`Source`](crate::Source)'s environments.
 pub trait Cluster: Send + Sync {
@@ -16,6 +20,12 @@ pub trait Cluster: Send + Sync {
     /// Starts the collectors of one run there, and settles `settings.workers`.
     fn collectors(&self, settings: &mut Settings, features: Option<&Features>) -> Result<Vec<Collector>>;
 
-    /// Sends the run in `folder` there, brings it to its total or to `steps`, and fetches the folder back.
-    fn finish_run(&self, folder: &Path, steps: Option<u64>, watch: &dyn Watch) -> Result<()>;
+    /// Sends the run in `folder` there, brings it to its total or to `steps`, and lets `receive` have each checkpoint's files.
+    fn finish_run(
+        &self,
+        folder: &Path,
+        steps: Option<u64>,
+        receive: Receiver,
+        watch: &dyn Watch,
+    ) -> Result<()>;
 }

@@ -32,7 +32,7 @@ mod watch;
 
 pub use agent::{Agent, Batch, Resumable, ValueFunction};
 pub use check::{Checkup, check};
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Receiver};
 pub use collect::Episode;
 pub use environment::{EnvName, EnvRecord, Environment, RAW_RETURN, Source};
 pub use error::{Error, Result, suggestion};

@@ -17,8 +17,6 @@ from surefoot._sources import Source
 Files = dict[str, bytes]
 _CONFIG, _CHECKPOINT, _POLICY = _native.RUN_FILES
 _START = ".init_policy"
-#: Written last and in this order, as the run itself does, so that a kill on the way leaves a folder that resumes.
-_LAST = (_CHECKPOINT, _POLICY)
 #: What the actor changes to suit itself.
 _LOCAL_KEYS = re.compile(rb"^(ray|threads|workers|init_policy) = .*$", re.MULTILINE)
 
@@ -57,35 +55,36 @@ class Job:
     """A lost actor's successor goes on from the last folder that came back."""
 
     def __init__(self, folder: Path, remake: Callable[[], Source], code: dict[str, Any], steps: int | None) -> None:
-        self._folder, self._steps = folder, 0
+        self._files, self._steps = _read(folder), 0
         self._remote = Remote(
             f"the run {folder}", lambda _: functools.partial(_Away, self._outgoing(), remake, code, steps)
         )
         self._remote.call("advance")
 
     def _outgoing(self) -> Files:
-        files = _read(self._folder)
+        files = dict(self._files)
         start = tomllib.loads(files[_CONFIG].decode("utf-8-sig")).get("init_policy", "none")
         if start != "none" and _CHECKPOINT not in files:
+            # This refuses a large file that is no policy without reading it.
+            _native.Policy.spaces_in(start)
             files[_START] = (Path(start, _POLICY) if Path(start).is_dir() else Path(start)).read_bytes()
         return files
 
-    def poll(self) -> tuple[int, bool]:
-        """Waits a moment. Returns the steps that have come back meanwhile, and whether the run is done."""
+    def poll(self) -> tuple[int, bool, Files | None]:
+        """Waits a moment. Returns the steps that have come back meanwhile, whether the run is done, and its files."""
         if (answer := self._remote.poll()) is None:
-            return 0, False
+            return 0, False, None
         files, steps, is_done = answer[0]
         if not is_done:
             self._remote.call("advance")
         self._keep(files)
         fresh, self._steps = steps - self._steps, steps
-        return max(fresh, 0), is_done
+        return max(fresh, 0), is_done, files
 
     def _keep(self, files: Files) -> None:
-        own = {line[1]: line[0] for line in _LOCAL_KEYS.finditer((self._folder / _CONFIG).read_bytes())}
+        own = {line[1]: line[0] for line in _LOCAL_KEYS.finditer(self._files[_CONFIG])}
         files[_CONFIG] = _LOCAL_KEYS.sub(lambda line: own.get(line[1], line[0]), files[_CONFIG])
-        for name in sorted(files, key=lambda name: _LAST.index(name) if name in _LAST else -1):
-            _native.replace_file(self._folder / Path(name).name, files[name])
+        self._files = files
 
     def close(self) -> None:
         self._remote.close()

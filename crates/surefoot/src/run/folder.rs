@@ -2,6 +2,7 @@
 //!
 //! Every write first checks that the folder is still this run's. If it is not, the run goes on in a new one.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs;
 use std::io::ErrorKind;
@@ -312,6 +313,19 @@ impl RunFolder {
             let notice = save_report(report, &folder.checked_path(REPORT_FILE)?)?;
             folder.notices.extend(notice);
             Ok(())
+        })
+    }
+
+    /// Writes the `contents` of this run's folder on another machine, by the names of the files.
+    pub fn receive(&mut self, contents: &BTreeMap<String, Vec<u8>>, is_last: bool) -> Result<()> {
+        if !std::mem::replace(&mut self.has_trained, true) && self.is_ours()? {
+            self.mark = self.mark.resume(&self.path)?;
+        }
+        self.is_finishing = is_last;
+        self.save(|folder| {
+            let put = |&name: &&str| folder.put_or_remove(name, contents.get(name).map(Vec::as_slice));
+            layout::RUN_FILES.iter().try_for_each(put)?;
+            folder.catch_up_events().map(drop)
         })
     }
 }

@@ -296,8 +296,9 @@ fn finish_away(
     watch: &dyn Watch,
 ) -> Result<()> {
     // The lock keeps others out while the run is away.
-    let (claimed, _) = RunFolder::reopen(folder)?;
-    let outcome = cluster.finish_run(folder, steps, watch);
+    let (mut claimed, _) = RunFolder::reopen(folder)?;
+    let outcome =
+        cluster.finish_run(folder, steps, &mut |files, is_last| claimed.receive(files, is_last), watch);
     *folder = claimed.path;
     outcome
 }
