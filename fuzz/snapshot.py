@@ -10,7 +10,7 @@ with atheris.instrument_imports(include=["surefoot"]):
     from surefoot import SurefootError
     from surefoot._group import Group, Options
 
-group = Group([lambda: gym.wrappers.FrameStackObservation(gym.make("CartPole-v1"), 2)], 0, Options())
+group = Group([lambda: gym.wrappers.FrameStackObservation(gym.make("CartPole-v1"), 2)], 0, Options(), [{}])
 group.reset(0, 0)
 GOOD = group.snapshot(0)
 

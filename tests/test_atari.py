@@ -76,3 +76,10 @@ def test_the_command_resumes_exactly_and_evaluates_without_flags():
     assert sf.load("parts").observation_space.shape == (4, 48, 48)
     assert -21 <= command("eval", "parts", "--episodes", "1")["mean"] <= -19
     assert command("play", "parts", "--video", "pong.gif", "--max-episode-steps", "20")["frames"] == 20
+
+
+def test_a_longer_time_limit_replaces_the_emulators():
+    short = {"max_num_frames_per_episode": 80, "screen_size": 36}
+    agent = sf.PPO("ALE/Pong-v5", env_kwargs=short, max_episode_steps=40, n_steps=40, **SMALL | {"n_envs": 1})
+    assert agent.learn(1).episodes[0]["length"] == 40
+    assert sf.evaluate(agent, lambda: sf.Atari("ALE/Pong-v5", **short), 1).lengths[0] == 40

@@ -151,3 +151,10 @@ def test_the_time_limit_can_be_raised_and_carries_over_to_evaluation():
         assert (
             agent.episodes[0]["length"] == sf.evaluate(agent, "Pendulum-v1", 1, env_kwargs=env_kwargs).lengths[0] == 250
         )
+
+
+def test_action_masks_may_be_a_property():
+    class Cued(Match):
+        action_masks = property(lambda self: np.arange(3) == self.cue)
+
+    assert set(sf.PPO(Cued(), n_steps=16).collect().rewards) == {1}

@@ -1,9 +1,11 @@
 """Finite MDPs from Python, against NumPy and known optima."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import scipy.sparse
 import surefoot as sf
+from gymnasium.envs.toy_text import FrozenLakeEnv
 
 RNG = np.random.default_rng(0)
 P, R, START = RNG.dirichlet(np.ones(5), (5, 3)), RNG.normal(size=(5, 3)), RNG.dirichlet(np.ones(5))
@@ -71,3 +73,39 @@ def test_analyze_takes_a_toy_text_id():
     np.testing.assert_allclose(analysis.gradient, exact)
     assert analysis.estimators["exact Q, less its mean"]["variance"] < analysis.estimators["reward-to-go"]["variance"]
     assert analysis.recommended in str(analysis)
+
+
+def test_wrappers_that_change_rewards_are_applied():
+    env = gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), lambda reward: 7 * reward)
+    env = gym.wrappers.RecordEpisodeStatistics(gym.wrappers.ClipReward(env, 0, 3))
+    assert sf.FiniteMDP.from_gymnasium(env).solve().value == pytest.approx(3 * 0.542, abs=0.005)
+
+
+def test_what_the_table_does_not_show_is_refused():
+    class Tiring(FrozenLakeEnv):
+        def step(self, action):
+            state, reward, *rest = super().step(action)
+            return state, reward - 0.1 * (state == 14), *rest
+
+    class Counted(FrozenLakeEnv):
+        def step(self, action):
+            self.has_stepped = True
+            return super().step(action)
+
+    for env, words in [
+        (gym.wrappers.StickyAction(gym.make("FrozenLake-v1"), 0.5), "StickyAction"),
+        (gym.make("Taxi-v4", fickle_passenger=True), "fickle_passenger"),
+        (Tiring(is_slippery=False), "Tiring does not follow"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            sf.FiniteMDP.from_gymnasium(env)
+    assert sf.FiniteMDP.from_gymnasium(Counted()).solve().value == pytest.approx(0.54, abs=0.005)
+
+
+def test_a_policy_that_trained_with_masks_is_not_scored_without_them():
+    mdp, agent = sf.FiniteMDP.from_gymnasium("Taxi-v4"), sf.PPO("Taxi-v4", workers=0, n_envs=1, n_steps=16).learn(1)
+    with pytest.raises(TypeError, match="action_masks"):
+        mdp.evaluate(agent)
+    masks = np.random.default_rng(0).random(mdp.probabilities(agent, None).shape) < 0.5
+    masks[:, 0] = True
+    np.testing.assert_array_equal(mdp.probabilities(agent, masks) > 0, masks)

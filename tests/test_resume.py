@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import surefoot as sf
-from helpers import Faulty, Match, untimed, wait_for
+from helpers import Faulty, Match, command, untimed, wait_for
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -47,7 +47,7 @@ class Saved(Match):
 
 def wrapped():
     env = gym.wrappers.RecordEpisodeStatistics(gym.make("Pendulum-v1", max_episode_steps=30))
-    return gym.wrappers.FrameStackObservation(gym.wrappers.NormalizeObservation(env), 3)
+    return gym.wrappers.FrameStackObservation(gym.wrappers.NormalizeReward(env), 3)
 
 
 WITH_SNAPSHOTS = [
@@ -228,3 +228,11 @@ def test_your_own_functions_are_never_stored_and_must_be_passed_again():
     with pytest.raises(ValueError, match="baseline is your own function"):
         sf.resume("run", Match, features=features)
     assert sf.resume("run", Match, features=features, baseline=lambda _: 1.0).num_timesteps == agent.num_timesteps
+
+
+@pytest.mark.parametrize(("chosen", "expected"), [(1024, None), (5000, 5000)])
+def test_a_config_of_the_first_release_fixes_no_schedule_that_nobody_chose(chosen, expected):
+    text = (Path(__file__).parent / "saved/0.1.0/masks/config.toml").read_text()
+    Path("old.toml").write_text(text.replace("schedule_steps = 1024", f"schedule_steps = {chosen}"))
+    command("train", "ppo", "CartPole-v1", "--config", "old.toml", "--steps", 128, "--out", "run")
+    assert sf.resume("run").config["schedule_steps"] == expected

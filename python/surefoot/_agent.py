@@ -1,6 +1,7 @@
 """The agent: a policy, its environments, and the means to improve it."""
 
 import contextlib
+import difflib
 import functools
 import os
 import sys
@@ -14,14 +15,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from surefoot import _native
-from surefoot._arguments import whole
+from surefoot._arguments import plain, whole
 from surefoot._follow_up import resume_call
-from surefoot._group import Env
 from surefoot._modules import Modules
 from surefoot._policy import Acting, Policy
 from surefoot._report import Report
 from surefoot._signals import stop_on_sigterm
 from surefoot._sources import EnvLike, Source, open_source
+from surefoot._supply import Supply
 from surefoot._user_code import BaselineLike, FeaturesLike, bind, split
 
 Record = dict[str, Any]
@@ -82,13 +83,26 @@ class Agent(Acting):
             self._adopt(_native.Agent(self.algorithm, source.native, values, code), source, modules)
 
     def _adopt(self, native: _native.Agent, source: Source, modules: Modules) -> None:
-        self._agent, self._policy, self._supply, self._modules = native, native.policy, source.supply, modules
+        self._agent, self._policy, self._modules = native, native.policy, modules
+        self._supply = source.supply and source.supply.latest
         self._history: list[Record] = []
         self._kept: dict[str, Any] = {}
         self._config = native.status()[1]
         self._close = weakref.finalize(self, _close_if_idle, native, os.getpid())
         self._catch_up()
         self._write_back()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # A subclass of the user's may keep attributes of its own, as long as they do not pass for settings.
+        is_own = type(self).__module__.partition(".")[0] != "surefoot" and name not in _native.Agent.setting_names()
+        if not (name.startswith("_") or hasattr(type(self), name) or is_own):
+            close = difflib.get_close_matches(name, _native.Agent.setting_names(), 1)
+            example = f"{close[0]}=..." if close else "learning_rate=1e-4"
+            raise AttributeError(f"an agent has no attribute {name!r}: to change a setting, call agent.set({example})")
+        super().__setattr__(name, value)
+
+    def _training(self) -> contextlib.AbstractContextManager[None]:
+        return self._supply.training(self._agent.abandon_episodes) if self._supply else contextlib.nullcontext()
 
     def _write_back(self) -> None:
         if "policy" in self._modules.given:
@@ -154,12 +168,25 @@ class Agent(Acting):
             self._agent.begin(total, bar)
             cleanup.push(functools.partial(self._finish, bar is not None))
             self._config = self._agent.status()[1]
-            while self._agent.advance():
-                self._catch_up()
-                verdict: object = callback(dict(self._history[-1])) if callback else None
+            while self._advance(pauses=callback is not None) and callback:
+                verdict: object = callback(dict(self._history[-1]))
                 if verdict is False or verdict is np.False_:
                     break
         return self
+
+    def _advance(self, pauses: bool) -> bool:
+        """Trains to the budget, or if it `pauses` to the next record. Says whether it has paused."""
+        with self._training():
+            while self._agent.advance():
+                self._catch_up()
+                if pauses:
+                    return True
+        return False
+
+    def set(self, **settings: Any) -> None:
+        """Changes settings from the next iteration on, from a callback too. Those that shape the run are refused."""
+        self._agent.set({name: plain(name, value) for name, value in settings.items()})
+        self._config = self._agent.status()[1]
 
     def _finish(self, showed_bar: bool, kind: type[BaseException] | None, *_: object) -> None:
         try:
@@ -183,7 +210,8 @@ class Agent(Acting):
 
     def collect(self) -> Batch:
         """Collects and estimates one iteration's batch. Nothing is learned or counted until `update`."""
-        native = self._agent.collect()
+        with self._training():
+            native = self._agent.collect()
         return Batch(**native.arrays(), _handle=native)
 
     def update(self, batch: Batch) -> Record:
@@ -222,24 +250,27 @@ class Agent(Acting):
         """Q of every action, for a Q critic over a `Discrete` space."""
         return self._critic().action_values(observation)
 
-    def _apply(self, action: Callable[[Env], Any]) -> list[Any]:
+    def _with_envs(self, action: Callable[[Supply], list[Any]]) -> list[Any]:
         if self._supply is None:
             raise _native.SurefootError(
                 "a built-in environment has no Python methods: pass a function that makes Gymnasium's"
             )
-        return list(self._agent.change_envs(functools.partial(self._supply.apply, action)))
+        return list(self._agent.change_envs(functools.partial(action, self._supply), self._supply))
 
     def env_method(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
-        """Calls a method of each training environment, in workers too, and returns the results."""
-        return self._apply(lambda env: env.get_wrapper_attr(name)(*args, **kwargs))
+        """Calls a method of each training environment, in workers too, and returns the results.
+
+        What it changes also holds in periodic evaluation, after a restart and after a resume, without another call.
+        """
+        return self._with_envs(lambda supply: supply.change(name, args, kwargs))
 
     def get_attr(self, name: str) -> list[Any]:
         """An attribute of each training environment."""
-        return self._apply(lambda env: env.get_wrapper_attr(name))
+        return self._with_envs(lambda supply: supply.read(name))
 
     def set_attr(self, name: str, value: Any) -> None:
-        """Sets an attribute of each training environment."""
-        self._apply(lambda env: env.set_wrapper_attr(name, value))
+        """Sets an attribute of each training environment. The change lasts as those of `env_method` do."""
+        self._with_envs(lambda supply: supply.change(name, (value,), None))
 
     def close(self) -> None:
         """Saves the run and closes the environments and workers. The agent can still predict and save."""

@@ -7,7 +7,7 @@ from surefoot import _native
 from surefoot._agent import Agent
 from surefoot._modules import Module
 from surefoot._policy import PathLike
-from surefoot._sources import EnvLike, Source, open_source
+from surefoot._sources import EnvLike, Source, reopen_source
 from surefoot._user_code import BaselineLike, FeaturesLike, bind
 
 
@@ -73,14 +73,12 @@ def resume(
     """The agent of a run folder as it was at its last checkpoint. `learn` goes on from there.
 
     Your own code is never stored, so pass the environment, features, baseline or modules again if they were yours.
+    The `env_kwargs` of the run still apply, and so does what `env_method` and `set_attr` changed.
     """
     if _native.Seeds.open(folder):
         raise ValueError(f"{folder} holds a group of seeds: use resume_seeds, or resume one of its seed-N folders")
     with contextlib.closing(_native.RunToResume(folder)) as run:
-        recorded: dict[str, Any] = {}
-        if env is None or isinstance(env, str):
-            env, recorded = run.env(env)
-        source = open_source(env, recorded | (env_kwargs or {}))
+        source = reopen_source(folder, run.env, env, env_kwargs)
         return resumed(run, source, features=features, baseline=baseline, policy=policy, critic=critic)
 
 

@@ -132,6 +132,11 @@ class Atari(gym.Env[Frame, np.int64]):
         moment.__setstate__(emulator)
         self.ale.restoreState(moment)
 
+    def load_game(self) -> None:
+        """Makes the emulator read its settings anew."""
+        self._game.load_game()
+        self._fresh = self.ale.cloneState()
+
     def render(self) -> Any:
         return self._game.render()
 

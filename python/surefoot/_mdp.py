@@ -141,7 +141,12 @@ class FiniteMDP:
         horizon: int | None = None,
         **env_kwargs: Any,
     ) -> Self:
-        """From the transition table of a toy-text environment. Its time limit is no part of that."""
+        """From the transition table of a toy-text environment. Its time limit is no part of that.
+
+        `TransformReward` and `ClipReward` are applied, and any other wrapper that may change the task is refused.
+        """
+        if isinstance(env, gym.Env) and env_kwargs:
+            raise ValueError(f"{next(iter(env_kwargs))} is for making an environment, and this one is made already")
         with (
             contextlib.nullcontext(env) if isinstance(env, gym.Env) else gym.make(find_spec(env), **env_kwargs) as made
         ):
@@ -162,10 +167,16 @@ class FiniteMDP:
     def _flat(self, name: str, table: ArrayLike) -> Floats:
         return shaped(name, table, self._shape).ravel()
 
-    def probabilities(self, policy: Acting) -> Floats:
-        """The [S, A] table of an agent or a loaded policy."""
+    def probabilities(self, policy: Acting, action_masks: Any = ...) -> Floats:
+        """The [S, A] table of an agent or a loaded policy. One that trained with masks needs [S, A] of them."""
+        if action_masks is ... and policy._policy.needs_masks():
+            raise TypeError(
+                "this policy was trained with action masks, and the MDP has none: use probabilities(policy, "
+                "action_masks) with a mask for each state, or with None to allow every action"
+            )
         states, actions = np.indices(self._shape).reshape(2, -1)
-        table = np.exp(np.float64(policy.log_prob(states, actions))).reshape(self._shape)
+        masks = None if action_masks is ... or action_masks is None else np.asarray(action_masks)[states]
+        table = np.exp(np.float64(policy.log_prob(states, actions, masks))).reshape(self._shape)
         return np.asarray(table / table.sum(axis=1, keepdims=True))
 
     def evaluate(self, policy: ArrayLike | Acting) -> Exact:

@@ -1,7 +1,8 @@
 """Plain data as JSON. Unlike unpickling, decoding it can run no code."""
 
 import base64
-from collections import deque
+from collections import OrderedDict, deque
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ class NotPlainError(TypeError):
 
 
 def encode(value: Any) -> Any:
-    """Numbers, text, NumPy arrays and generators, and containers of these, in a form that `json` writes exactly."""
+    """Numbers, text, paths, NumPy arrays and generators, and containers of these, in a form that `json` keeps."""
     kind = type(value)
     if value is None or kind in (bool, int, float, str):
         return value
@@ -26,12 +27,16 @@ def encode(value: Any) -> Any:
         return ["array", value.dtype.str, shape, base64.b64encode(value.tobytes()).decode()]
     if kind is bytes:
         return ["bytes", base64.b64encode(value).decode()]
-    if kind in (list, tuple, set):
+    if kind in (list, tuple, set, frozenset):
         return [kind.__name__, [encode(item) for item in value]]
     if kind is deque:
         return ["deque", [encode(item) for item in value], value.maxlen]
-    if kind is dict:
-        return ["dict", [[encode(key), encode(item)] for key, item in value.items()]]
+    if isinstance(value, Path):
+        return ["path", str(value)]
+    if kind is range:
+        return ["range", value.start, value.stop, value.step]
+    if kind in (dict, OrderedDict):
+        return [kind.__name__, [[encode(key), encode(item)] for key, item in value.items()]]
     if kind is np.random.Generator and type(value.bit_generator) in _BIT_GENERATORS.values():
         return ["generator", encode(value.bit_generator.state)]
     raise NotPlainError(f"a {kind.__name__} is not plain data")
@@ -50,8 +55,14 @@ class Decoder:
                 return array[0] if shape is None else array.reshape(shape).copy()
             case ["bytes", text]:
                 return base64.b64decode(text)
-            case ["list" | "tuple" | "set" as kind, items]:
-                return {"list": list, "tuple": tuple, "set": set}[kind](map(self, items))
+            case ["list" | "tuple" | "set" | "frozenset" as kind, items]:
+                return {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}[kind](map(self, items))
+            case ["path", text]:
+                return Path(text)
+            case ["range", start, stop, step]:
+                return range(start, stop, step)
+            case ["OrderedDict", pairs]:
+                return OrderedDict(self(["dict", pairs]))
             case ["deque", items, length]:
                 return deque(map(self, items), length)
             case ["dict", pairs]:

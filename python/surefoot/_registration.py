@@ -87,7 +87,7 @@ class PlanarVectorEnv(VectorEnv[Floats, NDArray[np.float32], Any]):
     ) -> None:
         if num_envs < 1:
             raise ValueError(f"num_envs must be at least 1, not {num_envs}")
-        self.num_envs, self._limit, self._batch = (
+        self.num_envs, self.max_episode_steps, self._batch = (
             num_envs,
             max_episode_steps,
             _open(name, num_envs, render_mode, options),
@@ -119,7 +119,7 @@ class PlanarVectorEnv(VectorEnv[Floats, NDArray[np.float32], Any]):
             ended = np.flatnonzero(self._ended)
             observations[ended] = self._batch.reset(ended.tolist(), None)
             rewards[ended], terminated[ended], self._steps[ended] = 0.0, False, 0
-        truncated = self._steps >= self._limit
+        truncated = self._steps >= self.max_episode_steps
         self._ended = terminated | truncated
         return observations, rewards, terminated, truncated, {}
 

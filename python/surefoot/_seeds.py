@@ -11,7 +11,7 @@ from surefoot._arguments import whole
 from surefoot._policy import PathLike
 from surefoot._report import Report
 from surefoot._signals import stop_on_sigterm
-from surefoot._sources import EnvLike, Source, open_source
+from surefoot._sources import EnvLike, Source, open_source, reopen_source
 from surefoot._user_code import bind, split
 
 AlgorithmLike = str | type[Agent]
@@ -62,10 +62,7 @@ def resume_seeds(
     """Brings every seed of a group to its total, or to `steps`. Your own code is passed again as for `resume`."""
     if (group := _native.Seeds.open(folder)) is None:
         raise FileNotFoundError(f"{folder} holds no group of seeds")
-    recorded: dict[str, Any] = {}
-    if env is None or isinstance(env, str):
-        env, recorded = group.env(env)
-    with contextlib.closing(open_source(env, recorded | (env_kwargs or {}))) as source:
+    with contextlib.closing(reopen_source(folder, group.env, env, env_kwargs)) as source:
         return run_seeds(group, source, code, None if steps is None else whole("steps", steps), progress_bar)
 
 

@@ -1,6 +1,5 @@
 """What users may pass as an environment."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -8,9 +7,11 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 from gymnasium.envs import registration
 
-from surefoot import _atari, _native, _registration
+from surefoot import _atari, _native, _record, _registration
 from surefoot._arguments import plain
 from surefoot._mdp import FiniteMDP
+from surefoot._policy import PathLike
+from surefoot._recipe import Recipe
 from surefoot._supply import Supply, find_spec
 from surefoot._vector import is_vector_env
 
@@ -65,27 +66,42 @@ class Source:
 
 
 def open_source(env: EnvLike, kwargs: dict[str, Any] | None) -> Source:
-    kwargs = dict(kwargs or {})
+    kwargs = _record.read_options(dict(kwargs or {}))
     if isinstance(env, str):
         return _named(env, kwargs)
     if isinstance(env, FiniteMDP | gym.Env) or is_vector_env(env):
         if kwargs:
             raise ValueError("env_kwargs are for making an environment, and this one is made already")
-        return (
-            Source(env._native.source(), Origin()) if isinstance(env, FiniteMDP) else python_source(Supply(given=env))
-        )
-    if callable(env):
-        return python_source(Supply(factories=functools.partial(env, **kwargs)))
-    if isinstance(env, list | tuple) and env and all(callable(make) for make in env):
-        return python_source(Supply(factories=[functools.partial(make, **kwargs) for make in env]))
+        if isinstance(env, FiniteMDP):
+            return Source(env._native.source(), Origin())
+        return python_source(Supply(Recipe(given=env)))
+    if callable(env) or (isinstance(env, list | tuple) and env and all(callable(make) for make in env)):
+        return python_source(Supply(Recipe(makers=env, kwargs=kwargs)))
     raise TypeError(
         "env must be a name, a function or class that makes a gymnasium.Env, a list of such functions, "
         f"a gymnasium.Env, a gymnasium.vector.VectorEnv or a FiniteMDP, not {env!r}"
     )
 
 
+def reopen_source(
+    folder: PathLike,
+    choose: Callable[[str | None], tuple[str, dict[str, Any]]],
+    env: EnvLike | None,
+    kwargs: dict[str, Any] | None,
+) -> Source:
+    """The source of the run or group in `folder`, with the options that it had and `kwargs` on top of them."""
+    recorded: dict[str, Any] = {}
+    if env is None or isinstance(env, str):
+        env, recorded = choose(env)
+    elif callable(env) or isinstance(env, list | tuple):
+        recorded = _native.Source.recorded_options(folder)
+        for make in filter(callable, env if isinstance(env, list | tuple) else [env]):
+            recorded = _record.accepted(recorded, make)
+    return open_source(env, recorded | (kwargs or {}))
+
+
 def python_source(supply: Supply) -> Source:
-    return Source(_native.Source.python(supply), Origin(supply))
+    return Source(_native.Source.python(supply, lambda run: python_source(run).native), Origin(supply))
 
 
 def builtin_source(name: str, options: dict[str, Any]) -> Source:
@@ -98,23 +114,7 @@ def _named(name: str, kwargs: dict[str, Any]) -> Source:
         return builtin_source(name, {key: plain(key, value) for key, value in kwargs.items()})
     spec = find_spec(name)
     kwargs = _atari.preprocessing(spec, kwargs) or kwargs
-    try:
-        recordable = _recordable(kwargs)
-    except TypeError:
-        # Without its options, the name would stand for another task.
-        return python_source(Supply(registered=(spec, kwargs)))
-    return python_source(Supply(registered=(spec, kwargs), name={"name": name, "kwargs": recordable}))
-
-
-def _recordable(value: Any) -> Any:
-    """`value` as it can stand in a file, and come back with the same meaning."""
-    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-        return {key: _recordable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_recordable(item) for item in value]
-    if value is None or type(value) in (bool, str) or (type(value) in (int, float) and abs(value) < 2**63):
-        return value
-    raise TypeError(value)
+    return python_source(Supply(Recipe(spec=spec, kwargs=kwargs, name=name)))
 
 
 def _is_original(spec: registration.EnvSpec, kwargs: dict[str, Any]) -> bool:

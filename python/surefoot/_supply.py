@@ -3,9 +3,10 @@
 import contextlib
 import functools
 import importlib
-import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import fields
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
@@ -13,118 +14,258 @@ import gymnasium as gym
 from gymnasium.envs import registration
 from gymnasium.envs.registration import EnvSpec
 
-from surefoot import _atari, _native, _tables, _vector
-from surefoot._group import Env, Factory, Group, Options
+from surefoot import _atari, _native, _record, _sharing, _tables, _vector
+from surefoot._borrowed import Loan, is_in_training, members, protect_training
+from surefoot._changes import Task, describe, merge
+from surefoot._group import Facts, Group, Options
+from surefoot._mirror import Mirror, Reflection
 from surefoot._native import SurefootError
+from surefoot._own_vector import OwnVector
+from surefoot._reach import Reach
+from surefoot._recipe import Recipe
+from surefoot._sample import Sample
+from surefoot._station import Request
+from surefoot._streams import keeping_spare_normal
 from surefoot._workers import Worker
+from surefoot._wrappers import refuse_normalized_observations
 
 if TYPE_CHECKING:
     from surefoot._ray.actors import Actor
 
+_SETTINGS = ("action_masking", "info_keys", "restart_crashed", "step_timeout", "terminal_on_life_loss")
+
 
 class Supply:
-    """One of: a registered environment, one function for all, a function for each, or the user's own object."""
+    """The environments of a `recipe`. Each run gets a supply of its own from `for_run`."""
 
-    def __init__(
-        self,
-        *,
-        registered: tuple[EnvSpec, dict[str, Any]] | None = None,
-        factories: Factory | Sequence[Factory] = (),
-        given: Any = None,
-        name: dict[str, Any] | None = None,
-    ) -> None:
-        self._registered, self._factories, self._given = registered, factories, given
-        self.name, self.renewable = name, given is None
-        self._is_atari = registered is not None and _atari.preprocessing(*registered) is not None
-        self.defaults: dict[str, int] = dict(_atari.DEFAULTS) if self._is_atari else {}
-        if given is not None:
-            self.defaults["n_envs"] = _vector.count(given) if _vector.is_vector_env(given) else 1
-        elif isinstance(factories, Sequence) and factories:
-            self.defaults["n_envs"] = len(factories)
-        self._options = Options()
-        self._max_episode_steps: int | None = None
-        self._spec: dict[str, Any] | None = None
-        #: The environment that was made to learn the spaces, until it becomes the first that trains.
-        self._spare: Env | None = None
-        self._open: list[Group | _vector.VectorGroup | Worker | Actor] = []
+    def __init__(self, recipe: Recipe, sample: Sample | None = None) -> None:
+        self._recipe, self._sample = recipe, sample or Sample(recipe)
+        self.renewable = recipe.given is None
+        self._kwargs = _record.record_options(recipe.kwargs)
+        self.name = recipe.name and {"name": recipe.name, "kwargs": self._kwargs}
+        self.defaults: dict[str, int] = dict(_atari.DEFAULTS) if recipe.is_atari else {}
+        if not self.renewable:
+            self.defaults["n_envs"] = _vector.count(recipe.given) if _vector.is_vector_env(recipe.given) else 1
+        elif recipe.listed:
+            self.defaults["n_envs"] = len(recipe.listed)
+        #: The last supply that `for_run` has made.
+        self.latest: Supply | None = None
+        self.task = Task()
+        self._options, self._is_for_run, self._is_resumed = Options(), False, False
+        self._versions: dict[str, str] = {}
+        self._scores_periodically, self._is_varied = False, False
+        self._open: list[Group | OwnVector | Worker | Actor] = []
+        #: The place in `_open` of each environment.
+        self._places: list[int] = []
+        self._mirror: Mirror | None = None
+        self._loans: list[Loan] = []
+        self._publish()
+
+    def for_run(self, seed: int, earlier: dict[str, Any] | None) -> "Supply | None":
+        """The supply of the run with this `seed`, and this record if it resumes. `None` if this is one already."""
+        if self._is_for_run:
+            return None
+        run = self.latest = Supply(self._recipe, self._sample)
+        run._is_for_run, run._options = True, Options(seed=seed)
+        if earlier is not None:
+            run._is_resumed, run._versions, run.task = True, earlier["versions"], Task(bytes(earlier["task"]))
+            # Without versions the folder is from 0.1.0, which did not record the options of a class.
+            is_known = bool(self.renewable and earlier["versions"]) or self.name is not None
+            before = _record.record_options(_record.read_options(_record.without_objects(earlier["kwargs"])))
+            now = _record.without_objects(self._kwargs)
+            if is_known and (new := {name for name in now if name not in before or now[name] != before[name]}):
+                run.task.forget(new)
+                run._options = replace(run._options, new_options=new)
+        run._publish()
+        return run
+
+    def _publish(self) -> None:
+        """Brings the attributes that Rust reads up to date."""
+        self.record = {"kwargs": self._kwargs, "versions": self._sample.versions, "task": list(self.task.to_bytes())}
+        count = len(self._recipe.listed) or self._options.n_envs
+        is_varied = len(set(map(id, self._recipe.listed))) > 1 or self._is_varied or self.task.differs_among(count)
+        self.variants = count if is_varied else 1
 
     def configure(self, settings: dict[str, Any]) -> None:
-        self._options = Options(**{field.name: settings[field.name] for field in fields(Options)})
-        self._max_episode_steps = settings["max_episode_steps"]
         if self.defaults.get("n_envs", settings["n_envs"]) != settings["n_envs"]:
             raise ValueError(
                 f"n_envs is {settings['n_envs']}, but what was passed is {self.defaults['n_envs']} environment(s): "
                 "for more, pass a name, or a function or class that makes one"
             )
-        if settings["terminal_on_life_loss"] and _vector.is_vector_env(self._given):
+        if settings["terminal_on_life_loss"] and _vector.is_vector_env(self._recipe.given):
             raise ValueError("terminal_on_life_loss needs single environments, not a vector environment")
         wanting = [name for name in ("workers", "ray", "restart_crashed", "step_timeout") if settings[name]]
         if wanting and not self.renewable:
             raise ValueError(
                 f"{wanting[0]} needs to make environments: pass a name, or a function or class that makes one"
             )
+        self._sample.take(self._options.seed)
+        self._scores_periodically = settings["eval_freq"] is not None
+        self._options = replace(
+            self._options,
+            **{name: settings[name] for name in (*_SETTINGS, "n_envs", "max_episode_steps")},
+            trains=True,
+            usual_seconds=self._sample.seconds,
+        )
+        now = self._sample.versions
+        changed = [
+            f"{name} {old} (now {now[name]})" for name, old in self._versions.items() if now.get(name, old) != old
+        ]
+        if changed:
+            _tell(f"the run began with {' and '.join(changed)}, so its environment may now behave differently")
 
-    def _factory(self, index: int, max_episode_steps: int | None) -> Factory:
-        if self._registered:
-            spec, kwargs = self._registered
-            if self._is_atari:
-                return functools.partial(_atari.Atari, spec, **kwargs)
-            limit = {} if max_episode_steps is None else {"max_episode_steps": max_episode_steps}
-            # Rust checks every step, and with clearer messages than Gymnasium's checker.
-            return functools.partial(gym.make, spec, **{"disable_env_checker": True, **kwargs, **limit})
-        return self._factories[index] if isinstance(self._factories, Sequence) else self._factories
+    def _group(self, indices: range, options: Options, renders: bool = False) -> Group:
+        factories = self._recipe.factories(indices, options.seed, options.max_episode_steps, renders)
+        spare = self._sample.take_spare(options.seed) if indices[0] == 0 and options.trains else None
+        return Group(factories, indices[0], options, self._changes(indices), spare=spare, is_kept=is_in_training)
 
-    def _share(self, first: int, count: int) -> list[Factory]:
-        return [self._factory(index, self._max_episode_steps) for index in range(first, first + count)]
+    def _changes(self, indices: range) -> list[Any]:
+        return [self.task.of(index) for index in indices]
 
-    def _borrow(self, options: Options) -> Group | _vector.VectorGroup:
-        if _vector.is_vector_env(self._given):
-            return _vector.VectorGroup(self._given, options)
-        return Group([lambda: self._given], 0, options, borrowed=True)
+    def _borrow(self, options: Options) -> Group | OwnVector:
+        if _vector.is_vector_env(given := self._recipe.given):
+            return OwnVector(given, options)
+        return Group.borrowing([given], options, self._changes(range(1)))
 
-    def probe(self, first: int, count: int) -> Group:
-        factories = self._share(first, count)
-        if first == 0:
-            factories[0] = functools.partial(self._spare_or_new, factories[0])
-        return Group(factories, first, self._options)
+    def suits_workers(self) -> bool:
+        self._sample.take(self._options.seed)
+        return self._sample.suits_workers
 
-    def _spare_or_new(self, make: Factory) -> Env:
-        spare, self._spare = self._spare, None
-        return make() if spare is None else spare
+    @contextlib.contextmanager
+    def _leaving_no_trace(self) -> Iterator[None]:
+        mirror = Mirror(self._sample.roots)
+        try:
+            yield
+        finally:
+            if mirror.has_changed():
+                mirror.undo()
+                self._sample.suits_workers = False
 
-    def close_spare(self) -> None:
-        spare, self._spare = self._spare, None
-        if spare is not None:
-            spare.close()
-
-    def open(self, first: int, count: int) -> Group | _vector.VectorGroup:
-        group = self.probe(first, count) if self.renewable else self._borrow(self._options)
-        self._open.append(group)
+    def probe(self) -> Group:
+        """One environment to time. Once it is closed, `suits_workers` knows what it did to the script's state."""
+        watching = contextlib.ExitStack()
+        watching.enter_context(self._leaving_no_trace())
+        group = self._group(range(1), self._options)
+        group.undo.push(watching)
         return group
 
-    def open_for_evaluation(self, max_episode_steps: int | None) -> Group | _vector.VectorGroup:
-        options = Options(action_masking=self._options.action_masking)
-        return Group([self._factory(0, max_episode_steps)], 0, options) if self.renewable else self._borrow(options)
+    def close_spare(self) -> None:
+        self._sample.close_spare()
 
-    def open_for_video(self, max_episode_steps: int | None) -> Group | _vector.VectorGroup:
-        options = Options(action_masking=self._options.action_masking)
+    def open(self, first: int, count: int) -> Group | OwnVector:
+        given = self._recipe.given
+        if self.renewable:
+            group: Group | OwnVector = self._group(range(first, first + count), self._options)
+        else:
+            protect_training([given], [], forever=True)
+            group = self._borrow(self._options)
+        simulators = self._sample.reach.objects
+        # Anything else is out of the user's hands, or would have been refused as shared.
+        if self._options.n_envs == 1 or not self.renewable or any(isinstance(held, gym.Env) for held in simulators):
+            for env in group.envs if isinstance(group, Group) else [given]:
+                self._loans.append(Loan(env, simulators if self._options.n_envs == 1 else []))
+                group.undo.callback(self._loans[-1].end)
+        self.adopt([group], [count])
+        return group
+
+    def open_for_evaluation(self, count: int, limit: int | None, renders: bool) -> Group | OwnVector:
+        """One environment, or one of each variant if `count` allows that."""
+        own, variants = self._options, self.variants
+        options = Options(
+            action_masking=own.action_masking,
+            max_episode_steps=limit,
+            seed=own.seed,
+            usual_seconds=own.usual_seconds,
+            has_twins=bool(self._open),
+        )
         if not self.renewable:
-            return self._borrow(options)
-        make: Callable[..., Env] = self._factory(0, max_episode_steps)
-        if self._registered or "render_mode" in inspect.signature(make).parameters:
-            make = functools.partial(make, render_mode="rgb_array")
-        return Group([make], 0, options)
+            restore = protect_training([self._recipe.given], [])
+            group = self._borrow(options)
+        else:
+            group = self._group(range(variants if count >= variants else 1), options, renders)
+            if self._open and any(map(is_in_training, group.envs)):
+                group.close()
+                raise _sharing.same_object()
+            simulators = [] if self._open else Reach([*self._recipe.roots(), type(group.envs[0].unwrapped)]).objects
+            restore = protect_training(group.envs, simulators)
+        group.undo.callback(restore)
+        return group
 
     def recipe(self, share: dict[str, Any], features: object) -> bytes:
-        """What another process needs to collect from `share`."""
-        return pickled((self._share(share["first"], share["count"]), share, self._options, features))
+        """What another process needs to collect from `share`, with the script and the task as they are now."""
+        self._mirror = self._mirror or Mirror([*self._sample.roots, getattr(features, "_function", None)])
+        indices, options = range(share["first"], share["first"] + share["count"]), self._options
+        factories = self._recipe.factories(indices, options.seed, options.max_episode_steps)
+        packed = self._mirror.pack((factories, self._changes(indices), features))
+        return pickled((packed, share, replace(options, has_twins=options.n_envs > 1), None))
 
     def remake(self) -> Callable[[], "Supply"]:
         """What another process needs to have this supply."""
-        return functools.partial(Supply, registered=self._registered, factories=self._factories, name=self.name)
+        self._sample.take(0)
+        self.close_spare()
+        return functools.partial(_unpack, Mirror(self._sample.roots).pack(self._recipe))
 
-    def adopt(self, workers: Sequence["Worker | Actor"]) -> None:
-        self._open += workers
+    def adopt(self, holders: Sequence["Group | OwnVector | Worker | Actor"], counts: Sequence[int] = ()) -> None:
+        """Takes on what holds training environments, and checks them once all are there."""
+        n_envs, parts = self._options.n_envs, len(holders)
+        for part, holder in enumerate(holders):
+            count = counts[part] if counts else (part + 1) * n_envs // parts - part * n_envs // parts
+            self._places += [len(self._open)] * count
+            self._open.append(holder)
+        if len(self._places) == n_envs:
+            try:
+                self._check()
+            except BaseException:
+                for holder in holders:
+                    holder.close()
+                raise
+
+    def _check(self) -> None:
+        if isinstance(vector := self._open[0], OwnVector):
+            normalizes = vector.normalizes_observations()
+        else:
+            facts: list[Facts] = self._ask_all(methodcaller("facts"))
+            normalizes = any(fact.normalizes_observations for fact in facts)
+            self._is_varied = len({fact.drawn for fact in facts}) > 1
+            if lost := sorted({describe(path) for fact in facts for path in fact.lost}):
+                _tell(f"the run had changed {', '.join(lost)} in a way that files do not hold: make that change again")
+        self._publish()
+        if normalizes and not self._is_resumed:
+            raise refuse_normalized_observations()
+        if self._sample.reach.may_share:
+            self._check_sharing()
+
+    def _check_sharing(self) -> None:
+        count, copies = self._options.n_envs, "the copies of the environment"
+        places: list[tuple[Any, int]]
+        with contextlib.ExitStack() as stack:
+            if inside := members(self._recipe.given):
+                group = Group.borrowing(inside, Options(), [{}] * len(inside))
+                places = [(group, index) for index in range(count)]
+            elif self.renewable:
+                places = [(self._open[place], index) for index, place in enumerate(self._places)]
+            else:
+                return
+            # The last two of one kind are in one process, unless each has its own.
+            places = places if self._recipe.listed or inside else places[-2:]
+            if count == 1 and self._scores_periodically:
+                twin = self.open_for_evaluation(1, self._options.max_episode_steps, False)
+                stack.callback(twin.close)
+                places, copies = [*places, (twin, 0)], "the environment and its copy for periodic evaluation"
+
+            def play(holder: Any, index: int, seed: int | None) -> Any:
+                return self._ask(holder, methodcaller("play", index, seed))[0]
+
+            def rewind() -> None:
+                for holder, index in places:
+                    self._ask(holder, methodcaller("rewind", index))
+
+            stack.callback(rewind)
+            plays = [functools.partial(play, *place) for place in places]
+            for index in range(len(plays) if len(plays) > 2 else len(plays) - 1):
+                others = plays[:index] + plays[index + 1 :]
+                if _sharing.is_disturbed(plays[index], others, rewind, self._sample.reach.shares_random):
+                    raise _sharing.refusal(copies)
 
     def start_workers(self, shares: list[dict[str, Any]], features: object, optional: bool) -> list[Worker] | None:
         """A started worker per share. If they are `optional` and cannot be had, `None`."""
@@ -132,10 +273,11 @@ class Supply:
         self.close_spare()
         try:
             for share in shares:
-                workers.append(Worker(self.recipe(share, features), share, self._options))
+                workers.append(Worker(functools.partial(self.recipe, share, features), share, self._options))
             for worker in workers:
                 worker.result()
         except BaseException as error:
+            self._mirror = None
             for worker in workers:
                 worker.close()
             if optional and isinstance(error, SurefootError | ValueError | OSError):
@@ -146,26 +288,68 @@ class Supply:
 
     def spec(self) -> dict[str, Any]:
         """The spaces. Whoever asks has to `close_spare` if no training follows."""
-        if self._spec is None:
-            group = self.open_for_evaluation(None)
-            self._spec = group.spec
-            if isinstance(group, Group) and self._factories:
-                self._spare = group.envs.pop()
-            elif isinstance(group, Group):
-                group.close()
-        return self._spec
+        self._sample.take(self._options.seed)
+        self._publish()
+        return self._sample.spec
 
     def finite_mdp(self) -> _native.Mdp:
-        with contextlib.closing(self.probe(0, 1)) as group:
+        with contextlib.closing(self._group(range(1), self._options)) as group:
             return _tables.from_toy_text(group.envs[0], 0.99, None)
 
-    def apply(self, action: Callable[[Env], Any]) -> list[Any]:
-        """The results of `action` on each training environment, wherever it lives."""
-        return [result for holder in self._open for result in holder.apply(action)]
+    def _ask(self, holder: Any, action: Callable[[Group], list[Any]], update: bytes | None = None) -> list[Any]:
+        if isinstance(holder, Group | OwnVector) or self._mirror is None:
+            return list(holder.apply(action))
+        return Request(action, update, self._mirror.known).answer_of(holder)
+
+    def _ask_all(self, action: Callable[[Group], list[Any]]) -> list[Any]:
+        return [result for holder in self._open for result in self._ask(holder, action)]
+
+    def _refresh(self) -> None:
+        if self._mirror and (update := self._mirror.update()):
+            for holder in self._open:
+                self._ask(holder, methodcaller("read", None), update)
+
+    @contextlib.contextmanager
+    def training(self, start_over: Callable[[], object]) -> Iterator[None]:
+        """To be entered whenever the user's code hands over to training, since it may have changed anything."""
+        self._refresh()
+        with keeping_spare_normal(), contextlib.ExitStack() as stack:
+            for loan in self._loans:
+                stack.enter_context(loan.training(start_over))
+            yield
+
+    def read(self, name: str) -> list[Any]:
+        self._refresh()
+        return self._ask_all(methodcaller("read", name))
+
+    def change(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> list[Any]:
+        """Calls the method `name` of each training environment, or without `kwargs` assigns to that attribute."""
+        self._refresh()
+        results: list[Any] = []
+        with contextlib.ExitStack() as stack:
+            for loan in self._loans:
+                stack.enter_context(loan.excusing())
+            for holder in self._open:
+                own, changes, error = self._ask(holder, methodcaller("change", name, args, kwargs))
+                for index, newer in enumerate(changes, len(results)):
+                    merge(self.task.of(index), newer)
+                self._publish()
+                if error:
+                    raise error
+                results += own
+        return results
 
     def close_given(self) -> None:
-        if self._given is not None:
-            self._given.close()
+        if self._recipe.given is not None:
+            self._recipe.given.close()
+
+
+def _tell(notice: str) -> None:
+    warnings.warn(notice, stacklevel=2)
+
+
+def _unpack(packed: bytes) -> Supply:
+    return Supply(Reflection(packed).payload)
 
 
 def pickled(recipe: object) -> bytes:

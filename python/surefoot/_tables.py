@@ -1,15 +1,26 @@
 """The forms in which users write an MDP, as one list of transitions."""
 
-from collections.abc import Sequence
+import copy
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium import wrappers
 from numpy.typing import ArrayLike, NDArray
 
 from surefoot import _native
+from surefoot._wrappers import layers
 
 Floats = NDArray[np.float64]
+
+_TOY_TEXT = "gymnasium.envs.toy_text"
+#: The wrappers that change no transition. A time limit is the caller's to give as a horizon.
+_WATCHING = (
+    *(wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics),
+    *(wrappers.RecordVideo, wrappers.RenderCollection, wrappers.HumanRendering),
+)
 
 
 def shaped(name: str, value: Any, *shapes: tuple[int, ...]) -> Floats:
@@ -64,14 +75,56 @@ def from_arrays(
     return _build(shape, (state, action, following, probability, reward, ends[following]), start, gamma, horizon)
 
 
+def _rewards_through_wrappers(env: gym.Env[Any, Any]) -> Callable[[float], float]:
+    """What the wrappers make of a reward. Refuses those that may change anything else."""
+    functions = []
+    for wrapper in list(layers(env))[-2::-1]:
+        kind = type(wrapper)
+        if kind in (wrappers.TransformReward, wrappers.ClipReward) and wrapper.func(1.0) == wrapper.func(1.0):
+            functions.append(wrapper.func)
+        elif kind not in _WATCHING and (kind.step, kind.reset) != (gym.Wrapper.step, gym.Wrapper.reset):
+            raise ValueError(
+                f"the wrapper {kind.__name__} may change the task, and the transition table would not show that: "
+                "pass env.unwrapped for the task without it, or build a FiniteMDP from arrays"
+            )
+    return lambda reward: functools.reduce(lambda value, function: float(function(value)), functions, reward)
+
+
+def _check_subclass(base: Any) -> None:
+    """Refuses a subclass of a toy-text environment whose own `step` or `reset` strays from the tables."""
+    kind = type(base)
+    is_toy_text = [part.__module__.startswith(_TOY_TEXT) for part in (*kind.__mro__, kind.step, kind.reset)]
+    if not any(is_toy_text[:-2]) or all(is_toy_text[-2:]):
+        return
+    trial = copy.deepcopy(base)
+    for seed, (state, action) in enumerate(np.ndindex(base.observation_space.n, base.action_space.n)):
+        start = trial.reset(seed=seed)[0]
+        trial.s = state
+        outcome = tuple(trial.step(action)[:3])
+        if not base.initial_state_distrib[start] or outcome not in [
+            tuple(entry[1:]) for entry in base.P[state][action]
+        ]:
+            raise ValueError(
+                f"{kind.__name__} does not follow its tables P and initial_state_distrib, as at state {state} and "
+                f"action {action}: put its changes into them, or build a FiniteMDP from arrays"
+            )
+
+
 def from_toy_text(env: gym.Env[Any, Any], gamma: float, horizon: int | None) -> _native.Mdp:
     base: Any = env.unwrapped
     if not (hasattr(base, "P") and hasattr(base, "initial_state_distrib")):
         raise ValueError(
             f"{type(base).__name__} is no finite MDP: it has no transition table P and initial_state_distrib"
         )
+    if getattr(base, "fickle_passenger", False) and getattr(base, "fickle_probability", 1) > 0:
+        raise ValueError(
+            "with fickle_passenger, Taxi's next state depends on a flag that its table and its observation lack: "
+            "pass fickle_passenger=False"
+        )
+    _check_subclass(base)
+    pay = _rewards_through_wrappers(env)
     rows = [
-        (state, action, following, probability, reward, terminated)
+        (state, action, following, probability, pay(reward), terminated)
         for state in range(base.observation_space.n)
         for action in range(base.action_space.n)
         for probability, following, reward, terminated in base.P[state][action]

@@ -18,7 +18,7 @@ from typing import IO, Any
 
 import cloudpickle
 
-from surefoot._group import MAX_FAILURES_IN_A_ROW, Env, Options
+from surefoot._group import MAX_FAILURES_IN_A_ROW, Group, Options
 from surefoot._native import SurefootError
 
 #: The seconds between a worker's signs of life, and between the parent's looks at them.
@@ -97,7 +97,7 @@ class _Process:
 class Worker:
     """A worker that answers one request at a time, and is replaced if it dies and that is wanted."""
 
-    def __init__(self, recipe: bytes, share: dict[str, Any], options: Options) -> None:
+    def __init__(self, recipe: Callable[[], bytes], share: dict[str, Any], options: Options) -> None:
         self._recipe, self._options, self._owner = recipe, options, os.getpid()
         self._name = f"the worker of environments {share['first']} to {share['first'] + share['count'] - 1}"
         self._number = self._generation = self._failures = self._counted = 0
@@ -105,9 +105,10 @@ class Worker:
         self._start()
 
     def _start(self) -> None:
+        recipe = self._recipe()
         self._process, self._counted, self._ready = _Process(), 0, False
         self._number += 1
-        self._process.send(self._number, "start", (self._recipe, self._generation))
+        self._process.send(self._number, "start", (recipe, self._generation))
         self._generation += 1
 
     def submit(self, kind: str, payload: Any) -> None:
@@ -158,7 +159,7 @@ class Worker:
             pass
         return answer[0]
 
-    def apply(self, action: Callable[[Env], Any]) -> list[Any]:
+    def apply(self, action: Callable[[Group], list[Any]]) -> list[Any]:
         self.submit("apply", cloudpickle.dumps(action))
         return list(cloudpickle.loads(self.result()))
 

@@ -46,7 +46,8 @@ impl Train {
     pub fn run(self, host: Host) -> Result<Output> {
         let (algorithm, seeds) =
             (Algorithm::find(&self.algorithm)?, self.seeds.as_deref().map(parse_seeds).transpose()?);
-        let mut config = self.config.as_deref().map(ConfigFile::read).transpose()?.unwrap_or_default();
+        let mut config =
+            self.config.as_deref().map(ConfigFile::read_for_new_run).transpose()?.unwrap_or_default();
         if let Some(other) = config.algorithm.filter(|&other| other != algorithm) {
             return Err(Error::Invalid(format!(
                 "the config file is for {}, not {}",

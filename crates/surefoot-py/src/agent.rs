@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use pythonize::{depythonize, pythonize};
 use surefoot::run::Progress;
-use surefoot::settings::Choice;
+use surefoot::settings::{Choice, SETTINGS};
 use surefoot::{Algorithm, Error, Resumable, Watch};
 
 use crate::codec::Role;
@@ -170,11 +170,31 @@ impl Agent {
         self.change(py, |open, _| open.agent.set_parameters(&values))
     }
 
-    /// Calls `change`, which acts on the environments.
-    fn change_envs(&self, py: Python, change: Py<PyAny>) -> PyResult<Py<PyAny>> {
-        self.change(py, |open, watch| {
+    fn set(&self, settings: &Bound<PyAny>) -> PyResult<()> {
+        let changes = depythonize(settings)?;
+        self.change(settings.py(), |open, _| open.agent.set(&changes))
+    }
+
+    #[staticmethod]
+    fn setting_names() -> Vec<&'static str> {
+        SETTINGS.iter().map(|setting| setting.name).collect()
+    }
+
+    fn abandon_episodes(&self, py: Python) -> PyResult<()> {
+        self.change(py, |open, watch| open.agent.abandon_episodes(watch))
+    }
+
+    /// Calls `change`, which acts on the environments of `supply`, and takes on the task that it leaves.
+    fn change_envs(&self, py: Python, change: Py<PyAny>, supply: &Bound<PyAny>) -> PyResult<Py<PyAny>> {
+        let result = self.change(py, |open, watch| {
             open.agent.change_envs(watch, || Python::attach(|py| change.call0(py)))
-        })?
+        });
+        let task = supply.getattr("record")?.get_item("task")?.extract()?;
+        self.with(|open| {
+            open.agent.set_task(task);
+            Ok(())
+        })?;
+        result?
     }
 
     /// Saves what is unsaved, and ends the threads, the workers and the environments.

@@ -9,7 +9,7 @@ use surefoot::collect::{Collector, Share};
 use surefoot::env::{Envs, Space};
 use surefoot::exact::FiniteMdp;
 use surefoot::settings::Overrides;
-use surefoot::{Cluster, EnvName, Features, Receiver, Result, Settings, Source, Watch};
+use surefoot::{Cluster, EnvName, EnvRecord, Environment, Features, Receiver, Result, Settings, Source, Watch};
 
 use crate::errors::{close, from_python};
 use crate::user_code::python_function;
@@ -38,6 +38,22 @@ impl Source for Portable {
 
     fn defaults(&self) -> Overrides {
         self.source.defaults()
+    }
+
+    fn record(&self) -> EnvRecord {
+        self.source.record()
+    }
+
+    fn for_run(&self, seed: u64, earlier: Option<&EnvRecord>) -> Result<Option<Environment>> {
+        self.source.for_run(seed, earlier)
+    }
+
+    fn variants(&self) -> usize {
+        self.source.variants()
+    }
+
+    fn suits_workers(&self) -> Result<bool> {
+        self.source.suits_workers()
     }
 
     fn observation_space(&self) -> Result<Space> {

@@ -1,14 +1,17 @@
 //! Environments that Python supplies, in this process or in workers.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use pyo3::call::PyCallArgs;
 use pyo3::prelude::*;
 use pythonize::{depythonize, pythonize};
 use surefoot::collect::{Collector, Runner, Share, seconds_per_step};
 use surefoot::env::{Envs, Space};
 use surefoot::exact::FiniteMdp;
+use surefoot::run::{CONFIG_FILE, Group};
 use surefoot::settings::{Choice, ConfigFile, Overrides};
-use surefoot::{Algorithm, EnvName, Environment, Error, Features, Result, Settings};
+use surefoot::{Algorithm, EnvName, EnvRecord, Environment, Error, Features, Result, Settings, Source as _};
 
 use crate::cluster::Portable;
 use crate::envs::GymEnvs;
@@ -28,6 +31,23 @@ pub struct Source(pub Environment);
 
 #[pymethods]
 impl Source {
+    #[classattr]
+    const RAW_RETURN: &str = surefoot::RAW_RETURN;
+
+    /// The options in the folder of a run or group, unless they belong to a name.
+    #[staticmethod]
+    fn recorded_options(py: Python<'_>, folder: PathBuf) -> PyResult<Bound<'_, PyAny>> {
+        let config = detached(py, |_| match Group::open(&folder)? {
+            Some(group) => Ok(group.config().clone()),
+            None => ConfigFile::read(&folder.join(CONFIG_FILE)),
+        })?;
+        Ok(pythonize(py, &if config.env.is_none() { config.env_kwargs } else { Overrides::new() })?)
+    }
+
+    fn suits_workers(&self) -> PyResult<bool> {
+        self.0.0.suits_workers().map_err(to_python)
+    }
+
     /// A built-in environment.
     #[staticmethod]
     fn builtin(name: String, kwargs: &Bound<PyAny>) -> PyResult<Self> {
@@ -66,20 +86,22 @@ impl Source {
         Ok((pythonize(py, &checkup)?, checkup.to_string()))
     }
 
-    /// The environments of a `_supply.Supply`.
+    /// The environments of a `_supply.Supply`. `wrap` makes a source of another.
     #[staticmethod]
-    fn python(supply: Bound<PyAny>) -> PyResult<Self> {
+    fn python(supply: Bound<PyAny>, wrap: Py<PyAny>) -> PyResult<Self> {
         Ok(Self(Environment(Arc::new(PythonSource {
             name: depythonize(&supply.getattr("name")?)?,
             defaults: depythonize(&supply.getattr("defaults")?)?,
             renewable: supply.getattr("renewable")?.extract()?,
             supply: supply.unbind(),
+            wrap,
         }))))
     }
 }
 
 struct PythonSource {
     supply: Py<PyAny>,
+    wrap: Py<PyAny>,
     name: Option<EnvName>,
     defaults: Overrides,
     renewable: bool,
@@ -97,8 +119,13 @@ fn envs_of(group: PyResult<Bound<PyAny>>) -> Result<Box<dyn Envs>> {
 }
 
 impl PythonSource {
-    fn open(&self, method: &str, share: Share) -> Result<Box<dyn Envs>> {
-        Python::attach(|py| envs_of(self.supply.bind(py).call_method1(method, (share.first, share.count))))
+    fn open(&self, method: &str, arguments: impl for<'py> PyCallArgs<'py>) -> Result<Box<dyn Envs>> {
+        Python::attach(|py| envs_of(self.supply.bind(py).call_method1(method, arguments)))
+    }
+
+    /// A plain attribute of the supply. Reading it runs no Python code, so no signal can be lost in it.
+    fn attribute<T>(&self, name: &str, read: impl FnOnce(Bound<PyAny>) -> Option<T>) -> Option<T> {
+        Python::attach(|py| read(self.supply.bind(py).getattr(name).ok()?))
     }
 
     /// The number of workers that should be fastest, judging by a few steps of one environment.
@@ -107,13 +134,14 @@ impl PythonSource {
         if settings.step_timeout.is_some() || settings.restart_crashed && self.renewable {
             return Ok(most);
         }
-        if most == 1 || !self.renewable {
+        if most == 1 || !self.suits_workers()? {
             return Ok(0);
         }
         let share = Share::split(settings, settings.n_envs)[0];
-        match seconds_per_step(self.open("probe", share)?, share, &Signals::new()) {
+        match seconds_per_step(self.open("probe", ())?, share, &Signals::new()) {
             Ok(seconds) if seconds * (settings.n_envs * settings.n_steps) as f64 >= WORTH_WORKERS_SECONDS => {
-                Ok(most)
+                // The steps may have shown that the environment changes what all copies see.
+                Ok(if self.suits_workers()? { most } else { 0 })
             }
             Err(Error::Interrupted) => Err(Error::Interrupted),
             // Training will meet the same fault, and report it with its proper place.
@@ -146,6 +174,29 @@ impl surefoot::Source for PythonSource {
 
     fn defaults(&self) -> Overrides {
         self.defaults.clone()
+    }
+
+    fn record(&self) -> EnvRecord {
+        self.attribute("record", |record| depythonize(&record).ok()).unwrap_or_default()
+    }
+
+    fn for_run(&self, seed: u64, earlier: Option<&EnvRecord>) -> Result<Option<Environment>> {
+        Python::attach(|py| {
+            let run = self.supply.bind(py).call_method1("for_run", (seed, pythonize(py, &earlier)?))?;
+            if run.is_none() {
+                return Ok(None);
+            }
+            Ok(Some(self.wrap.bind(py).call1((run,))?.cast::<Source>()?.get().0.clone()))
+        })
+        .map_err(from_python)
+    }
+
+    fn variants(&self) -> usize {
+        self.attribute("variants", |count| count.extract().ok()).unwrap_or(1)
+    }
+
+    fn suits_workers(&self) -> Result<bool> {
+        Python::attach(|py| self.supply.call_method0(py, "suits_workers")?.extract(py)).map_err(from_python)
     }
 
     fn observation_space(&self) -> Result<Space> {
@@ -183,19 +234,17 @@ impl surefoot::Source for PythonSource {
         let parts = if settings.asynchronous && self.renewable { settings.threads } else { 1 };
         Share::split(settings, parts)
             .into_iter()
-            .map(|share| Runner::new(self.open("open", share)?, share).map(Collector::local))
+            .map(|share| {
+                Runner::new(self.open("open", (share.first, share.count))?, share).map(Collector::local)
+            })
             .collect()
     }
 
     fn rendering_env(&self, max_episode_steps: Option<u64>) -> Result<Box<dyn Envs>> {
-        Python::attach(|py| {
-            envs_of(self.supply.bind(py).call_method1("open_for_video", (max_episode_steps,)))
-        })
+        self.open("open_for_evaluation", (1, max_episode_steps, true))
     }
 
-    fn evaluation_envs(&self, _: usize, max_episode_steps: Option<u64>) -> Result<Box<dyn Envs>> {
-        Python::attach(|py| {
-            envs_of(self.supply.bind(py).call_method1("open_for_evaluation", (max_episode_steps,)))
-        })
+    fn evaluation_envs(&self, count: usize, max_episode_steps: Option<u64>) -> Result<Box<dyn Envs>> {
+        self.open("open_for_evaluation", (count, max_episode_steps, false))
     }
 }

@@ -8,7 +8,7 @@ use surefoot::env::{EnvError, EnvSpec, Envs, Frame, Outcome, Status};
 
 use crate::codec::{MaskReader, Role};
 use crate::envs::{Spaces, render};
-use crate::errors::in_python;
+use crate::errors::{close, in_python};
 
 /// What the adapter's `step` returns. Where no episode has ended or begun, there is no `Endings`.
 type Stepped<'py> = (Bound<'py, PyAny>, PyReadonlyArray1<'py, f64>, bool, Option<Endings<'py>>);
@@ -63,6 +63,12 @@ impl VectorEnvs {
             mask: Vec::new(),
             has_masks: false,
         })
+    }
+}
+
+impl Drop for VectorEnvs {
+    fn drop(&mut self) {
+        close(&self.adapter);
     }
 }
 

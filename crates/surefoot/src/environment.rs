@@ -172,7 +172,9 @@ impl Environment {
     ///
     /// Unlike [`Settings::new`], it picks a convolutional network and its defaults if there are images.
     pub fn settings(&self, algorithm: crate::Algorithm, overrides: &Overrides) -> Result<Settings> {
-        let mut given: Overrides = self.0.defaults().into_iter().chain(overrides.clone()).collect();
+        let network = Settings::of_init_policy(algorithm, overrides)?;
+        let mut given: Overrides =
+            self.0.defaults().into_iter().chain(network).chain(overrides.clone()).collect();
         let has_features = given.get("features").is_some_and(|features| !is_none(features));
         if !given.contains_key("policy")
             && !has_features

@@ -7,7 +7,7 @@ from typing import Any
 import cloudpickle
 import ray
 
-from surefoot._group import Env
+from surefoot._group import Group
 from surefoot._ray.remote import Remote
 from surefoot._station import Station
 
@@ -31,9 +31,9 @@ def _station(recipe: bytes, generation: int) -> Station:
 
 
 class Actor:
-    def __init__(self, recipe: bytes, share: dict[str, Any], turn: int, broadcast: Broadcast) -> None:
+    def __init__(self, recipe: Callable[[], bytes], share: dict[str, Any], turn: int, broadcast: Broadcast) -> None:
         name = f"the actor of environments {share['first']} to {share['first'] + share['count'] - 1}"
-        self._remote = Remote(name, lambda generation: functools.partial(_station, recipe, generation), turn)
+        self._remote = Remote(name, lambda generation: functools.partial(_station, recipe(), generation), turn)
         self._broadcast = broadcast
 
     def submit(self, kind: str, payload: bytes) -> None:
@@ -42,7 +42,7 @@ class Actor:
     def poll(self) -> tuple[int, tuple[bytes, int] | None]:
         return 0, self._remote.poll()
 
-    def apply(self, action: Callable[[Env], Any]) -> list[Any]:
+    def apply(self, action: Callable[[Group], list[Any]]) -> list[Any]:
         self.submit("apply", cloudpickle.dumps(action))
         while (answer := self._remote.poll()) is None:
             pass

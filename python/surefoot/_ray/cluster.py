@@ -27,11 +27,11 @@ class Cluster:
         supply, broadcast = self._origin.supply, Broadcast()
         if supply is None:
             name, options = self._origin.builtin
-            recipes = [pickled((name, share, options, features)) for share in shares]
+            recipes = [functools.partial(pickled, (name, share, options, features)) for share in shares]
         else:
             supply.configure(settings)
             supply.close_spare()
-            recipes = [supply.recipe(share, features) for share in shares]
+            recipes = [functools.partial(supply.recipe, share, features) for share in shares]
         actors = [Actor(recipe, shares[turn], turn, broadcast) for turn, recipe in enumerate(recipes)]
         if supply:
             supply.adopt(actors)

@@ -171,4 +171,5 @@ def _arrangement(source: Source, config: dict[str, Any]) -> tuple[int, dict[str,
         return vars(source.origin.connect(config["ray"]))["cores"], {}
     if config.get("asynchronous") or config["threads"] == 1 or (source.supply and not source.supply.renewable):
         return 1, {}
-    return config["threads"], {"threads": 1, "workers": 1 if config["workers"] is None else config["workers"]}
+    wants_worker = config["workers"] is None and source.native.suits_workers()
+    return config["threads"], {"threads": 1, "workers": 1 if wants_worker else config["workers"]}

@@ -99,7 +99,7 @@ impl Group {
         }
         let mut settings = Settings { seed: sorted[sorted.len() - 1], ..settings.clone() };
         settings.check()?;
-        share_cores(&mut settings, env, seeds.len());
+        share_cores(&mut settings, env, seeds.len())?;
         let absolute = std::path::absolute(path).map_err(Error::io(path))?;
         let folders: Vec<_> = sorted.iter().map(|&seed| layout::seed_folder(&absolute, seed)).collect();
         folders.iter().try_for_each(|folder| layout::check_free(folder, settings.overwrite))?;
@@ -259,7 +259,7 @@ impl Group {
 }
 
 /// Whole runs side by side use cores better than one run at a time does, and no result depends on the choice.
-fn share_cores(settings: &mut Settings, env: &Environment, seeds: usize) {
+fn share_cores(settings: &mut Settings, env: &Environment, seeds: usize) -> Result<()> {
     if seeds > 1
         && settings.threads == cores()
         && cores() > 1
@@ -268,8 +268,11 @@ fn share_cores(settings: &mut Settings, env: &Environment, seeds: usize) {
     {
         settings.threads = (cores() / seeds).max(1);
         // Python environments in this process would queue for one interpreter, and share a crash.
-        settings.workers.get_or_insert(settings.threads);
+        if settings.workers.is_none() && env.0.suits_workers()? {
+            settings.workers = Some(settings.threads);
+        }
     }
+    Ok(())
 }
 
 /// Trains the run in `folder`, and leaves in `folder` where it ended.

@@ -39,21 +39,16 @@ impl ConfigFile {
 
     /// What repeats a run on `env`.
     pub fn of(settings: &Settings, env: &Environment, steps: Option<u64>) -> Self {
+        let mut named = settings.to_overrides();
+        // Left out, so that the file can start the same run anew in another folder.
+        named.retain(|name, _| !matches!(name.as_str(), "out" | "overwrite"));
         let EnvRecord { kwargs, versions, .. } = env.0.record();
-        Self { env_kwargs: kwargs, versions, ..Self::of_run(settings, env.0.name(), steps) }
+        Self { env_kwargs: kwargs, versions, ..Self::new(settings.algorithm, env.0.name(), steps, named) }
     }
 
     /// What the file says about the environments of a run whose checkpoint holds `task`.
     pub fn env_record(&self, task: Vec<u8>) -> EnvRecord {
         EnvRecord { kwargs: self.env_kwargs.clone(), versions: self.versions.clone(), task }
-    }
-
-    /// What repeats a run.
-    pub(crate) fn of_run(settings: &Settings, env: Option<EnvName>, steps: Option<u64>) -> Self {
-        let mut named = settings.to_overrides();
-        // Left out, so that the file can start the same run anew in another folder.
-        named.retain(|name, _| !matches!(name.as_str(), "out" | "overwrite"));
-        Self::new(settings.algorithm, env, steps, named)
     }
 
     /// The setting called `name`, unless it is missing or none.
@@ -65,6 +60,20 @@ impl ConfigFile {
     pub fn read(path: &Path) -> Result<Self> {
         let text = String::from_utf8(files::read(path, MAX_BYTES)?).map_err(Error::format(path))?;
         Self::parse(&text).map_err(|reason| Error::Invalid(format!("{}: {reason}", path.display())))
+    }
+
+    /// Reads the file at `path` to start a new run, whose budget may be another.
+    ///
+    /// Version 0.1.0 wrote a run's first budget as `schedule_steps`, which nobody had chosen.
+    pub fn read_for_new_run(path: &Path) -> Result<Self> {
+        let mut file = Self::read(path)?;
+        let has = |name| file.settings.contains_key(name);
+        let is_from_0_1 = has("checkpoint_seconds") && has("log_std_init") && !has("fit_action_range");
+        let schedule = file.setting("schedule_steps").and_then(Value::as_u64);
+        if is_from_0_1 && schedule.zip(file.steps).is_some_and(|(schedule, steps)| schedule <= steps) {
+            file.settings.shift_remove("schedule_steps");
+        }
+        Ok(file)
     }
 
     /// Reads the text of a file.
