@@ -144,6 +144,62 @@ def on_three_nodes():
     assert ray.is_initialized()
 
 
+class Seated(Match):
+    """Writes down which GPUs its process was given."""
+
+    def __init__(self, log):
+        super().__init__()
+        with open(log, "a") as file:
+            print(os.environ.get("CUDA_VISIBLE_DEVICES"), file=file)
+
+    def node(self):
+        return ray.get_runtime_context().get_node_id()
+
+
+def beside_others():
+    from surefoot._ray.connection import _started_cluster
+
+    Path("ray_bootstrap_config.yaml").write_text("{}")
+    os.environ.update(
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32)
+    )
+    script = "from surefoot._ray.connection import connect; connect('local'); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stranger:
+        stranger.stdout.readline()
+        assert "raylet" in sh("cat /proc/[0-9]*/comm || true")
+        assert _started_cluster() is None
+        start_node("127.0.0.1", "--head --num-cpus 1 --include-dashboard false --temp-dir /dev/shm/own")
+        wait_for(lambda: _started_cluster() == "127.0.0.1:6379", 90)
+        stranger.stdin.write(b"\n")
+
+    with pytest.raises((ValueError, sf.SurefootError), match="the cluster has none"):
+        sf.train("ppo", "CartPole-v1", seeds=1, steps=1, out="refused", ray="auto", device="cuda")
+    assert ray.get_runtime_context().gcs_address == "127.0.0.1:6379"
+    # Ray takes a node's word for its GPUs.
+    start_node("127.0.0.1", "--address 127.0.0.1:6379 --num-cpus 1 --num-gpus 1")
+    wait_for(lambda: ray.cluster_resources().get("GPU"), 90)
+    log = Path("gpus.txt").absolute()
+    sf.train("ppo", lambda: Seated(log), seeds=1, steps=1, out="group", ray="auto", device="auto")
+    assert "0" in log.read_text().split()
+
+    # Another job takes the only core of one node.
+    holder = ray.remote(num_cpus=1)(Seated).remote(os.devnull)
+    busy = ray.get(holder.node.remote())
+    with sf.PPO(lambda: Seated(os.devnull), ray="auto", workers=2, n_envs=2) as agent:
+        assert busy not in agent.env_method("node")
+
+    ray.shutdown()
+    server = "-m ray.util.client.server --mode legacy --host 127.0.0.1 --address 127.0.0.1:6379"
+    subprocess.Popen([sys.executable, *server.split()])
+    wait_for(lambda: ":10001" in sh("ss -Hltn"), 60)
+    address = "ray://127.0.0.1:10001"
+    with sf.PPO("CartPole-v1", ray=address, workers=1) as agent:
+        alone = sf.PPO("CartPole-v1").learn(2000)
+        np.testing.assert_array_equal(agent.learn(2000).parameters(), alone.parameters())
+    sf.train("ppo", "CartPole-v1", seeds=1, steps=2000, out="client", ray=address)
+    np.testing.assert_array_equal(sf.load("client/seed-0").parameters(), alone.parameters())
+
+
 if __name__ == "__main__":
     seal()
     globals()[sys.argv[1]]()

@@ -10,24 +10,8 @@ import surefoot as sf
 import torch
 from gymnasium import spaces
 from helpers import Match, Spot
+from modules import UPDATES, assert_same_step, first_step, mlp
 from torch import nn
-
-
-def mlp(inputs, outputs):
-    return nn.Sequential(nn.Linear(inputs, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, outputs))
-
-
-def first_step(agent):
-    before = agent.parameters()
-    return agent.learn(1).parameters() - before
-
-
-def assert_same_step(a, b):
-    assert np.linalg.norm(a) > 0
-    assert np.linalg.norm(a - b) < 2e-3 * np.linalg.norm(a)
-
-
-UPDATES = [(sf.PPO, {"optimizer": "sgd", "learning_rate": 0.1, "n_epochs": 2}), (sf.TRPO, {"cg_max_steps": 3})]
 
 
 @pytest.mark.parametrize(("algorithm", "settings"), UPDATES)
@@ -158,5 +142,5 @@ def test_mistakes_are_named_and_a_failed_pass_changes_nothing():
 
 
 def test_torch_is_not_imported_unasked():
-    code = "import sys, surefoot as sf; sf.PPO('CartPole-v1').learn(1); sys.exit('torch' in sys.modules)"
+    code = "import sys, surefoot as sf; sf.PPO('CartPole-v1', device='auto').learn(1); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

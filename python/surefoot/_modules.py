@@ -1,5 +1,6 @@
 """The user's torch modules, and the device. PyTorch is imported only once one of them is used."""
 
+import importlib.util
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
@@ -17,9 +18,20 @@ if TYPE_CHECKING:
 else:
     Module = Any
 
+#: The multiplications in a row from which `device="auto"` takes a GPU. Below that, the trips there cost more.
+_GPU_WORK = 1_000_000
+
 
 def is_module(value: object) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].nn.Module)
+
+
+def _gpu() -> "torch.device | None":
+    if importlib.util.find_spec("torch") is None:
+        return None
+    from surefoot._torch.device import gpu
+
+    return gpu()
 
 
 class Modules:
@@ -32,31 +44,39 @@ class Modules:
                 raise TypeError(f"{role} must be a torch.nn.Module, not {type(module).__name__}")
         if policy is not None and critic is not None and set(policy.parameters()) & set(critic.parameters()):
             raise ValueError("the policy and the critic share parameters, and each needs its own")
-        self._device: str | None = None
+        self._device: torch.device | None = None
+        self._is_auto = False
         self._wrapped: dict[str, Own] = {}
 
     def on(self, device: str) -> Self:
-        try:
-            from surefoot._torch.engine import check_device
-        except ImportError as error:
-            raise ValueError(f'the setting device needs PyTorch ({error}): pip install "surefoot[torch]"') from error
-        self._device = check_device(device)
+        self._device, self._is_auto = None, device == "auto"
+        if not self._is_auto:
+            try:
+                from surefoot._torch.device import pinned
+            except ImportError as error:
+                hint = 'pip install "surefoot[torch]"'
+                raise ValueError(f"the setting device needs PyTorch ({error}): {hint}") from error
+            self._device = pinned(device)
         return self
 
-    def own(
-        self, blueprint: dict[str, Any]
-    ) -> "tuple[Engine, list[tuple[str, list[int]]], NDArray[np.float32]] | None":
+    def own(self, blueprint: dict[str, Any]) -> "Own | None":
         if (module := self.given.get(blueprint["role"])) is None:
             return None
         from surefoot._torch.own import Own
 
-        own = self._wrapped[blueprint["role"]] = Own(module, blueprint, self._device)
-        return own.engine, [(name, list(shape)) for name, shape, *_ in own.layouts], own.values
+        own = Own(module, blueprint, self._device)
+        if self._is_auto and own.device.type == "cpu" and (device := _gpu()) and own.row_work() >= _GPU_WORK:
+            own = Own(module, blueprint, device)
+        self._wrapped[blueprint["role"]] = own
+        return own
 
-    def mirror(self, blueprint: dict[str, Any], layers: dict[str, Any], tensors: Sequence[Any]) -> "Engine":
+    def mirror(self, blueprint: dict[str, Any], layers: dict[str, Any], tensors: Sequence[Any]) -> "Engine | None":
+        device = _gpu() if self._is_auto and layers["row_work"] >= _GPU_WORK else self._device
+        if device is None:
+            return None
         from surefoot._torch.builtin import mirror
 
-        return mirror(blueprint, layers, tensors, self._device or "cpu")
+        return mirror(blueprint, layers, tensors, device)
 
     def write_back(self, role: str, parameters: NDArray[np.float32]) -> None:
         """Gives the user's module the weights that have been learned or loaded."""

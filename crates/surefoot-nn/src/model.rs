@@ -6,7 +6,7 @@ use crate::buffer::Buffer;
 use crate::kernel::pixels::PixelScale;
 use crate::kernel::vector::copy;
 use crate::layout::TensorLayout;
-use crate::offload::{Failure, Handle};
+use crate::offload::{Failure, FixedTensor, Handle};
 
 /// The most parameters that stay in a core's own cache, with their transposes and their gradient.
 pub(crate) const CACHED_PARAMETERS: usize = 100_000;
@@ -94,6 +94,16 @@ pub trait Model: Send + Sync {
 
     /// The tensors that make up the parameters.
     fn tensors(&self) -> Vec<TensorLayout>;
+
+    /// The tensors beside the parameters, which files hold and training never changes.
+    fn fixed_tensors(&self) -> &[FixedTensor] {
+        &[]
+    }
+
+    /// Replaces the [`Model::fixed_tensors`] of a model that has just been built, converting their types if need be.
+    fn restore_fixed_tensors(&mut self, _tensors: &[FixedTensor]) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// Computes the `outputs` of the given `rows` of `inputs`. A row's result never depends on the others.
     fn forward(

@@ -3,6 +3,7 @@
 //! The parameters stay here, so optimisers, line searches and files treat it like any other model.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::buffer::Buffer;
@@ -19,6 +20,49 @@ pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 const NATIVE_ROWS: usize = 64;
 /// The inputs in one tile, which bounds the device's memory for activations.
 const TILE_FLOATS: usize = 1 << 24;
+
+/// A tensor that is no parameter, such as a torch buffer. It may have any type and any values.
+#[derive(Clone, Debug)]
+pub struct FixedTensor {
+    /// Its name in files.
+    pub name: String,
+    /// The type of an element, by its name in the safetensors format.
+    pub dtype: String,
+    /// The length of each axis.
+    pub shape: Vec<usize>,
+    /// The elements, row-major and little-endian.
+    pub bytes: Vec<u8>,
+}
+
+/// An affine last layer among flat parameters: outputs = `gain`·((weights + `offset`)·features + biases).
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct OutputLayer {
+    pub weights: Range<usize>,
+    pub biases: Range<usize>,
+    pub gain: f32,
+    pub offset: f32,
+}
+
+impl OutputLayer {
+    fn rescale(&self, flat: &mut [f32], factor: f32, shift: f32) {
+        flat[self.weights.clone()].iter_mut().for_each(|w| *w = factor * (*w + self.offset) - self.offset);
+        flat[self.biases.clone()].iter_mut().for_each(|b| *b = factor * *b + shift / self.gain);
+    }
+}
+
+/// What is known here of a network that only an [`Engine`] can run.
+#[derive(Clone)]
+pub struct Foreign {
+    /// Where its tensors lie in the `parameters`.
+    pub tensors: Vec<TensorLayout>,
+    /// The flat parameters.
+    pub parameters: Buffer,
+    /// A copy of the engine's other tensors.
+    pub fixed: Arc<[FixedTensor]>,
+    /// Without one, its outputs cannot be rescaled.
+    pub output_layer: Option<OutputLayer>,
+}
 
 /// The three passes of one network, somewhere else.
 pub trait Engine: Send + Sync {
@@ -42,16 +86,16 @@ pub trait Engine: Send + Sync {
 
     /// Writes J·`direction` to `outputs`.
     fn tangent(&self, pass: &Handle, direction: &[f32], outputs: &mut [f32]) -> Result<(), Failure>;
+
+    /// Takes in other values for its fixed tensors, and returns them in its own types.
+    fn restore(&self, tensors: &[FixedTensor]) -> Result<Vec<FixedTensor>, Failure>;
 }
 
 #[derive(Clone)]
 enum Home {
     /// The same network, which can run here too.
     Native(Box<dyn Model>),
-    Foreign {
-        tensors: Vec<TensorLayout>,
-        parameters: Buffer,
-    },
+    Foreign(Foreign),
 }
 
 #[derive(Default)]
@@ -83,14 +127,8 @@ impl Offloaded {
     }
 
     /// A network that only `engine` can run, with the given floats in a row of inputs and of outputs.
-    pub fn foreign(
-        engine: Arc<dyn Engine>,
-        widths: (usize, usize),
-        tensors: Vec<TensorLayout>,
-        values: &[f32],
-    ) -> Self {
-        let home = Home::Foreign { tensors, parameters: Buffer::from_slice(values) };
-        Self { engine, home, widths, pixels: None, cache: Mutex::default() }
+    pub fn foreign(engine: Arc<dyn Engine>, widths: (usize, usize), network: Foreign) -> Self {
+        Self { engine, home: Home::Foreign(network), widths, pixels: None, cache: Mutex::default() }
     }
 
     fn cache(&self) -> MutexGuard<'_, Cache> {
@@ -144,7 +182,7 @@ impl Model for Offloaded {
     fn parameters(&self) -> &[f32] {
         match &self.home {
             Home::Native(model) => model.parameters(),
-            Home::Foreign { parameters, .. } => parameters,
+            Home::Foreign(network) => &network.parameters,
         }
     }
 
@@ -152,15 +190,29 @@ impl Model for Offloaded {
         self.forget_weights();
         match &mut self.home {
             Home::Native(model) => model.edit(change),
-            Home::Foreign { parameters, .. } => change(parameters),
+            Home::Foreign(network) => change(&mut network.parameters),
         }
     }
 
     fn tensors(&self) -> Vec<TensorLayout> {
         match &self.home {
             Home::Native(model) => model.tensors(),
-            Home::Foreign { tensors, .. } => tensors.clone(),
+            Home::Foreign(network) => network.tensors.clone(),
         }
+    }
+
+    fn fixed_tensors(&self) -> &[FixedTensor] {
+        match &self.home {
+            Home::Native(_) => &[],
+            Home::Foreign(network) => &network.fixed,
+        }
+    }
+
+    fn restore_fixed_tensors(&mut self, tensors: &[FixedTensor]) -> Result<(), Failure> {
+        if let Home::Foreign(network) = &mut self.home {
+            network.fixed = self.engine.restore(tensors)?.into();
+        }
+        Ok(())
     }
 
     fn forward(
@@ -228,12 +280,15 @@ impl Model for Offloaded {
         self.cache().failure.take()
     }
 
-    /// A foreign network keeps its outputs, and follows a new scale by learning.
     fn rescale_outputs(&mut self, first: usize, factor: f32, shift: f32) -> bool {
         self.forget_weights();
         match &mut self.home {
             Home::Native(model) => model.rescale_outputs(first, factor, shift),
-            Home::Foreign { .. } => true,
+            Home::Foreign(Foreign { parameters, output_layer: Some(layer), .. }) if first == 0 => {
+                layer.rescale(parameters, factor, shift);
+                true
+            }
+            Home::Foreign(_) => false,
         }
     }
 

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 use pythonize::pythonize;
 use surefoot::Result;
 use surefoot::networks::{Blueprint, Layers, Networks, OwnNetwork};
+use surefoot::nn::offload::{FixedTensor, OutputLayer};
 use surefoot::nn::pixels::PixelScale;
 use surefoot::nn::{Engine, Failure, Handle, TensorLayout, vector};
 
@@ -16,8 +18,23 @@ use crate::errors::{from_python, in_python};
 /// A `_modules.Modules`.
 pub struct PythonNetworks(pub Py<PyAny>);
 
-/// An engine, the names and shapes of its tensors, and their values.
-type Wrapped<'py> = (Py<PyAny>, Vec<(String, Vec<usize>)>, PyReadonlyArray1<'py, f32>);
+/// A `_torch.own.Own`.
+#[derive(FromPyObject)]
+struct Wrapped<'py> {
+    shapes: Vec<(String, Vec<usize>)>,
+    values: PyReadonlyArray1<'py, f32>,
+    output_layer: Option<([usize; 2], [usize; 2], f32, f32)>,
+}
+
+/// The fixed tensors of a `_torch.own.Own`.
+fn fixed_tensors(engine: &Bound<PyAny>) -> PyResult<Vec<FixedTensor>> {
+    let stored: Vec<(String, String, Vec<usize>, Bound<PyBytes>)> =
+        engine.call_method0("stored")?.extract()?;
+    Ok(stored
+        .into_iter()
+        .map(|(name, dtype, shape, bytes)| FixedTensor { name, dtype, shape, bytes: bytes.as_bytes().into() })
+        .collect())
+}
 
 impl Networks for PythonNetworks {
     fn on(&self, device: &str) -> Result<Arc<dyn Networks>> {
@@ -28,12 +45,19 @@ impl Networks for PythonNetworks {
 
     fn own(&self, blueprint: &Blueprint) -> Result<Option<OwnNetwork>> {
         Python::attach(|py| {
-            let wrapped: Option<Wrapped> =
-                self.0.bind(py).call_method1("own", (pythonize(py, blueprint)?,))?.extract()?;
-            Ok(wrapped.map(|(engine, tensors, values)| OwnNetwork {
-                engine: Arc::new(PythonEngine(engine)),
-                tensors,
+            let engine = self.0.bind(py).call_method1("own", (pythonize(py, blueprint)?,))?;
+            let Some(Wrapped { shapes, values, output_layer }) = engine.extract()? else { return Ok(None) };
+            Ok(Some(OwnNetwork {
+                fixed: fixed_tensors(&engine)?,
+                engine: Arc::new(PythonEngine(engine.unbind())),
+                tensors: shapes,
                 values: values.as_array().to_vec(),
+                output_layer: output_layer.map(|(weights, biases, gain, offset)| OutputLayer {
+                    weights: weights[0]..weights[1],
+                    biases: biases[0]..biases[1],
+                    gain,
+                    offset,
+                }),
             }))
         })
         .map_err(from_python)
@@ -44,12 +68,13 @@ impl Networks for PythonNetworks {
         blueprint: &Blueprint,
         layers: Layers,
         tensors: &[TensorLayout],
-    ) -> Result<Arc<dyn Engine>> {
+    ) -> Result<Option<Arc<dyn Engine>>> {
         let tensors: Vec<_> = tensors.iter().map(|t| (&t.name, &t.shape, &t.strides, t.offset)).collect();
-        let engine = Python::attach(|py| {
-            self.0.call_method1(py, "mirror", (pythonize(py, blueprint)?, pythonize(py, &layers)?, tensors))
+        let engine: PyResult<Option<Py<PyAny>>> = Python::attach(|py| {
+            let arguments = (pythonize(py, blueprint)?, pythonize(py, &layers)?, tensors);
+            Ok(self.0.bind(py).call_method1("mirror", arguments)?.extract()?)
         });
-        Ok(Arc::new(PythonEngine(engine.map_err(from_python)?)))
+        Ok(engine.map_err(from_python)?.map(|engine| Arc::new(PythonEngine(engine)) as _))
     }
 }
 
@@ -125,6 +150,15 @@ impl Engine for PythonEngine {
                 .bind(py)
                 .call_method1("tangent", (object(pass), PyArray1::from_slice(py, direction)))?;
             with_floats(&values, outputs.len(), |values| outputs.copy_from_slice(values))
+        })
+    }
+
+    fn restore(&self, tensors: &[FixedTensor]) -> Result<Vec<FixedTensor>, Failure> {
+        in_python(|py| {
+            let stored: Vec<_> =
+                tensors.iter().map(|t| (&t.name, &t.dtype, &t.shape, PyBytes::new(py, &t.bytes))).collect();
+            self.0.call_method1(py, "restore", (stored,))?;
+            fixed_tensors(self.0.bind(py))
         })
     }
 }

@@ -8,6 +8,7 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use surefoot_nn::offload::FixedTensor;
 use surefoot_nn::{Buffer, Model, TensorLayout};
 
 /// The most that a policy or checkpoint file may hold.
@@ -15,6 +16,8 @@ pub(crate) const MAX_BYTES: u64 = 8 << 30;
 /// One key for the whole header, because safetensors writes several in a random order.
 const HEADER_KEY: &str = "surefoot";
 const CHECKSUM: &str = "checksum";
+/// The layer that follows a user's critic. Version 1 had none, and with zeros it changes no output.
+const OUTPUT_SCALE: &str = "output_scale";
 
 /// A kind of file, and the newest version of it.
 #[derive(Clone, Copy)]
@@ -74,9 +77,47 @@ impl<'a> Archive<'a> {
         }
     }
 
-    fn checked(&self, name: &str, shape: &[usize]) -> Result<&[[u8; 4]], String> {
-        let values = match self.tensors.get(name) {
-            Some((Dtype::F32, found, bytes)) if found == shape => bytes.as_chunks().0,
+    /// Stores all of `model`: its parameters and its fixed tensors.
+    pub fn put_model(&mut self, prefix: &str, model: &'a dyn Model) {
+        self.put_like(prefix, model, model.parameters());
+        for FixedTensor { name, dtype, shape, bytes } in model.fixed_tensors() {
+            let dtype =
+                serde_json::from_value(dtype.as_str().into()).expect("engines use safetensors' names");
+            self.tensors.insert(format!("{prefix}{name}"), (dtype, shape.clone(), Data::Bytes(bytes.into())));
+        }
+    }
+
+    /// The inverse of [`Archive::put_model`], for a `model` that has just been built.
+    pub fn fill_model(&self, prefix: &str, model: &mut dyn Model) -> Result<(), String> {
+        let (tensors, mut filled) = (model.tensors(), Ok(()));
+        model.edit(&mut |flat| filled = self.fill(prefix, &tensors, flat));
+        filled?;
+        let stored = |FixedTensor { name, shape, .. }: &FixedTensor| match self
+            .tensors
+            .get(&format!("{prefix}{name}"))
+        {
+            Some((dtype, found, bytes)) if found == shape => Ok(FixedTensor {
+                name: name.clone(),
+                dtype: dtype.to_string(),
+                shape: shape.clone(),
+                bytes: bytes.to_vec(),
+            }),
+            _ => Err(format!("it has no tensor `{prefix}{name}` of shape {shape:?}")),
+        };
+        let fixed: Vec<_> = model.fixed_tensors().iter().map(stored).collect::<Result<_, _>>()?;
+        model.restore_fixed_tensors(&fixed).map_err(|failure| failure.to_string())
+    }
+
+    fn checked(&self, name: &str, shape: &[usize]) -> Result<Cow<'_, [[u8; 4]]>, String> {
+        let values: Cow<[_]> = match self.tensors.get(name) {
+            Some((Dtype::F32, found, bytes)) if found == shape => bytes.as_chunks().0.into(),
+            // A parameter of a user's module that was frozen when it was saved.
+            Some((Dtype::F64, found, bytes)) if found == shape => bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&wide| (f64::from_le_bytes(wide) as f32).to_le_bytes())
+                .collect(),
             _ => return Err(format!("it has no float32 tensor `{name}` of shape {shape:?}")),
         };
         let is_finite = values.iter().fold(true, |all, &value| all & f32::from_le_bytes(value).is_finite());
@@ -103,7 +144,12 @@ impl<'a> Archive<'a> {
     /// Writes the `tensors` into their places in `flat`.
     pub fn fill(&self, prefix: &str, tensors: &[TensorLayout], flat: &mut [f32]) -> Result<(), String> {
         tensors.iter().try_for_each(|tensor| {
-            let values = self.checked(&format!("{prefix}{}", tensor.name), &tensor.shape)?;
+            let name = format!("{prefix}{}", tensor.name);
+            if tensor.name == OUTPUT_SCALE && !self.tensors.contains_key(&name) {
+                tensor.each_element(|_, position| flat[position] = 0.0);
+                return Ok(());
+            }
+            let values = &*self.checked(&name, &tensor.shape)?;
             tensor.each_element(|index, position| flat[position] = f32::from_le_bytes(values[index]));
             Ok(())
         })

@@ -30,8 +30,10 @@ impl UserCode {
         }
         match (&settings.device, &self.networks) {
             (Some(device), Some(networks)) => self.networks = Some(networks.on(device)?),
-            (Some(_), None) => refuse!("the setting device needs the Python package, with PyTorch"),
-            (None, _) => {}
+            (Some(device), None) if device != "auto" => {
+                refuse!("the setting device needs the Python package, with PyTorch")
+            }
+            _ => {}
         }
         Ok(self)
     }

@@ -7,6 +7,7 @@ import threading
 from unittest import mock
 
 import ray
+from ray._private.utils import read_ray_address
 
 from surefoot._native import SurefootError
 
@@ -19,14 +20,33 @@ def connect(address: str) -> None:
     with _CONNECTING:
         if ray.is_initialized():
             return
-        if address != "local":
-            try:
-                ray.init(address=address, logging_level=logging.WARNING)
-                return
-            except (ConnectionError, ValueError) as error:
-                if address != "auto" or os.environ.get("RAY_ADDRESS"):
-                    raise SurefootError(f"there is no Ray at {address!r}: {error}") from error
-        _start()
+        if address == "auto":
+            address = os.environ.get("RAY_ADDRESS") or _started_cluster() or "local"
+        if address == "local":
+            _start()
+            return
+        try:
+            ray.init(address=address, logging_level=logging.WARNING)
+        except (ConnectionError, ValueError) as error:
+            raise SurefootError(f"there is no Ray at {address!r}: {error}") from error
+
+
+def _started_cluster() -> str | None:
+    """The cluster that this user has joined this machine to with `ray start`, which records its address in a file.
+
+    Ray's own `auto` takes any instance that runs here, also one that another script has started and will end.
+    """
+    # Ray brings it along, and puts it on the path.
+    import psutil
+
+    user = psutil.Process().username()
+    for process in psutil.process_iter(["name", "username", "cmdline"]):
+        if process.info["username"] == user and (process.info["name"] or "").removesuffix(".exe") == "raylet":
+            flags: dict[str, str] = dict(word.partition("=")[::2] for word in process.info["cmdline"] or [])
+            address = flags.get("--gcs-address")
+            if address and address in (read_ray_address(), read_ray_address(flags.get("--temp_dir"))):
+                return address
+    return None
 
 
 def _start() -> None:

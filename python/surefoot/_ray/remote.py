@@ -18,6 +18,8 @@ from surefoot._workers import PULSE_SECONDS
 _MAX_LOSSES = 4
 #: So little that a slow simulator can have more collectors than cores, and a lost node's always find room.
 _COLLECTOR_CORES = 0.01
+#: A run leaves a GPU idle for most of the time, and four seldom fill its memory.
+_RUN_GPUS = 0.25
 _CLOSE_SECONDS = 10.0
 _PLACEMENT_SECONDS = 600.0
 
@@ -34,6 +36,9 @@ class _Host:
         except Exception as error:  # noqa: BLE001 (the driver raises it)
             self._error = portable(error, is_start=True)
 
+    def is_placed(self) -> bool:
+        return True
+
     def call(self, method: str, *arguments: object) -> object:
         try:
             return self._error or getattr(self._object, method)(*arguments)
@@ -44,22 +49,28 @@ class _Host:
 _HOST: Any = ray.remote(_Host)
 
 
-def _placement(turn: int | None) -> dict[str, Any]:
+def _placement(turn: int | None, needs_gpu: bool) -> dict[str, Any]:
     """A core of its own for a whole run. Collectors take turns among the nodes, as Ray's own spreading may not."""
     if turn is None:
-        return {"num_cpus": 1}
+        return {"num_cpus": 1, "num_gpus": _RUN_GPUS if needs_gpu else 0}
     nodes = ray.nodes()  # type: ignore[no-untyped-call]
     cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in nodes if node["Alive"]}
     seats = sorted((core, node) for node, count in cores.items() for core in range(count))
-    strategy = NodeAffinitySchedulingStrategy(seats[turn % len(seats)][1], soft=True) if seats else "DEFAULT"
+    if not seats:
+        return {"num_cpus": _COLLECTOR_CORES}
+    # A soft affinity alone gives way only if the node is gone, and waits for ever on one that is busy.
+    strategy = NodeAffinitySchedulingStrategy(seats[turn % len(seats)][1], soft=True, _spill_on_unavailable=True)
     return {"num_cpus": _COLLECTOR_CORES, "scheduling_strategy": strategy}
 
 
 class Remote:
     """`make(generation)` gives a function that makes the object. One call is awaited at a time."""
 
-    def __init__(self, name: str, make: Callable[[int], Callable[[], object]], turn: int | None = None) -> None:
+    def __init__(
+        self, name: str, make: Callable[[int], Callable[[], object]], turn: int | None = None, needs_gpu: bool = False
+    ) -> None:
         self._name, self._make, self._turn, self._owner = name, make, turn, os.getpid()
+        self._needs_gpu = needs_gpu
         self._generation = self._losses = 0
         self._call: tuple[Any, ...] = ()
         self._pending: Any = None
@@ -67,10 +78,10 @@ class Remote:
 
     def _start(self) -> None:
         paths = [os.path.abspath(path) for path in sys.path if isinstance(path, str)]
-        options = _HOST.options(**_placement(self._turn))
+        options = _HOST.options(**_placement(self._turn, self._needs_gpu))
         self._actor: Any = options.remote(cloudpickle.dumps(self._make(self._generation)), paths)
         self._generation += 1
-        self._placed, self._deadline = self._actor.__ray_ready__.remote(), time.monotonic() + _PLACEMENT_SECONDS
+        self._placed, self._deadline = self._actor.is_placed.remote(), time.monotonic() + _PLACEMENT_SECONDS
 
     def call(self, method: str, *arguments: object) -> None:
         self._call = (method, *arguments)

@@ -1,5 +1,6 @@
 """A whole run in a Ray actor. Its folder travels as bytes, out at the start and back at every checkpoint."""
 
+import copy
 import functools
 import re
 import tempfile
@@ -9,8 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import ray
+
 from surefoot import _native
 from surefoot._algorithms import resumed
+from surefoot._modules import is_module
 from surefoot._ray.remote import Remote
 from surefoot._sources import Source
 
@@ -18,11 +22,26 @@ Files = dict[str, bytes]
 _CONFIG, _CHECKPOINT, _POLICY = _native.RUN_FILES
 _START = ".init_policy"
 #: What the actor changes to suit itself.
-_LOCAL_KEYS = re.compile(rb"^(ray|threads|workers|init_policy) = .*$", re.MULTILINE)
+_LOCAL_KEYS = re.compile(rb"^(ray|threads|workers|init_policy|device) = .*$", re.MULTILINE)
 
 
 def _read(folder: Path) -> Files:
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file() and path.name[0] != "."}
+
+
+def _settings(config: bytes) -> dict[str, Any]:
+    return tomllib.loads(config.decode("utf-8-sig"))
+
+
+def _is_on_gpu(value: Any) -> bool:
+    return is_module(value) and any(parameter.is_cuda for parameter in value.parameters())
+
+
+def _device_there(device: str, code: dict[str, Any]) -> str:
+    """Ray shows an actor only the GPU that it has given it, so an index means nothing there."""
+    if device.startswith("cuda") or (device in ("none", "auto") and any(map(_is_on_gpu, code.values()))):
+        return "cuda"
+    return device
 
 
 class _Away:
@@ -56,14 +75,23 @@ class Job:
 
     def __init__(self, folder: Path, remake: Callable[[], Source], code: dict[str, Any], steps: int | None) -> None:
         self._files, self._steps = _read(folder), 0
+        self._device = _device_there(_settings(self._files[_CONFIG]).get("device", "none"), code)
+        has_gpus = ray.cluster_resources().get("GPU", 0) > 0
+        if self._device == "cuda" and not has_gpus:
+            raise ValueError('the runs need a GPU, and the cluster has none: add one, or set device to "auto"')
+        code = {name: copy.deepcopy(value).cpu() if _is_on_gpu(value) else value for name, value in code.items()}
         self._remote = Remote(
-            f"the run {folder}", lambda _: functools.partial(_Away, self._outgoing(), remake, code, steps)
+            f"the run {folder}",
+            lambda _: functools.partial(_Away, self._outgoing(), remake, code, steps),
+            needs_gpu=has_gpus and self._device in ("cuda", "auto"),
         )
         self._remote.call("advance")
 
     def _outgoing(self) -> Files:
         files = dict(self._files)
-        start = tomllib.loads(files[_CONFIG].decode("utf-8-sig")).get("init_policy", "none")
+        if self._device == "cuda":
+            files[_CONFIG] = b'device = "cuda"\n' + re.sub(rb"(?m)^device = .*$|^\xef\xbb\xbf", b"", files[_CONFIG])
+        start = _settings(files[_CONFIG]).get("init_policy", "none")
         if start != "none" and _CHECKPOINT not in files:
             # This refuses a large file that is no policy without reading it.
             _native.Policy.spaces_in(start)

@@ -26,7 +26,9 @@ def _convolve(x: Tensor, weight: Tensor, bias: Tensor, stride: int, reaches_edge
     return torch.cat(rows, 2)
 
 
-def mirror(blueprint: dict[str, Any], layers: dict[str, Any], layouts: Sequence[Layout], device: str) -> Engine:
+def mirror(
+    blueprint: dict[str, Any], layers: dict[str, Any], layouts: Sequence[Layout], device: torch.device
+) -> Engine:
     activation = _ACTIVATIONS[layers["activation"]]
     images = sorted((slot for slot in blueprint["slots"] if slot["picture"]), key=lambda slot: slot["span"]["start"])
     depth = sum(name.startswith("layers.") for name, *_ in layouts) // 2

@@ -1,7 +1,6 @@
 """The three passes of a function of named tensors, by `torch.func`."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,15 +11,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from surefoot._torch.device import running_on
+
 Floats = NDArray[np.float32]
 Tensors = dict[str, Tensor]
 #: A tensor's name, shape, strides and offset in the flat parameters.
 Layout = tuple[str, Sequence[int], Sequence[int], int]
 #: The mean, the scale and the clip of packed pixels.
 Pixels = tuple[Tensor, Tensor, float] | None
-
-# A module's parameters are swapped during a call, and forward mode has one level for all threads.
-_TURN = threading.RLock()
 
 
 @contextlib.contextmanager
@@ -33,14 +31,6 @@ def _plain_attention() -> Iterator[None]:
             yield
     finally:
         torch.backends.mha.set_fastpath_enabled(was_on)
-
-
-def check_device(device: str) -> str:
-    try:
-        torch.zeros(1, device=device).cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise ValueError(f"the device {device!r} cannot be used: {str(error).splitlines()[0]}") from None
-    return device
 
 
 def image(rows: Tensor, slot: dict[str, Any], pixels: Pixels) -> Tensor:
@@ -64,12 +54,14 @@ class Weights:
     pixels: Pixels
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pass:
     function: Callable[[Tensors], Tensor]
     learned: Tensors
-    pull_back: Callable[[Tensor], tuple[Tensors]]
+    pull_back: Callable[..., tuple[Tensors]]
     shape: torch.Size
+    #: Jv, once it has been found from two backward passes.
+    push_forward: Callable[..., tuple[Tensor]] | None = None
 
 
 class Engine:
@@ -81,11 +73,12 @@ class Engine:
         network: Callable[[Tensors, Any], Tensor],
         layouts: Sequence[Layout],
         sizes: tuple[int, int],
-        device: str | torch.device,
+        device: torch.device,
         frozen: Container[str] = (),
     ) -> None:
         self._read, self._network, self._layouts, self._device = read, network, layouts, device
         (self._inputs, self._parameters), self._frozen = sizes, frozen
+        self._has_forward_mode = True
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array).to(self._device)
@@ -100,15 +93,16 @@ class Engine:
         }
 
     def load(self, parameters: Floats, pixels: tuple[Floats, Floats, float] | None) -> Weights:
-        scaling = None if pixels is None else (self._tensor(pixels[0]), self._tensor(pixels[1]), pixels[2])
-        return Weights(self._unflatten(parameters), scaling)
+        with running_on(self._device):
+            scaling = None if pixels is None else (self._tensor(pixels[0]), self._tensor(pixels[1]), pixels[2])
+            return Weights(self._unflatten(parameters), scaling)
 
     def upload(self, inputs: Floats) -> Tensor:
-        # As integers, since packed pixels can look like NaNs, whose bits a device need not keep.
-        return self._tensor(inputs.view(np.int32).reshape(-1, self._inputs))
+        with running_on(self._device):
+            # As integers, since packed pixels can look like NaNs, whose bits a device need not keep.
+            return self._tensor(inputs.view(np.int32).reshape(-1, self._inputs))
 
     def forward(self, weights: Weights, inputs: Tensor, rows: NDArray[np.int64]) -> tuple[Floats, Pass]:
-        observations = self._read(inputs[self._tensor(rows)].view(torch.float32), weights.pixels)
         learned = {name: tensor for name, tensor in weights.tensors.items() if name not in self._frozen}
 
         def function(tensors: Tensors) -> Tensor:
@@ -118,25 +112,33 @@ class Engine:
                 return outputs
             return torch.cat([outputs, constants.expand(len(outputs), -1)], 1)
 
-        with _TURN:
+        with running_on(self._device):
+            observations = self._read(inputs[self._tensor(rows)].view(torch.float32), weights.pixels)
             outputs, pull_back, *_ = torch.func.vjp(function, learned)
-        return _flat(outputs), Pass(function, learned, pull_back, outputs.shape)
+            return _flat(outputs), Pass(function, learned, pull_back, outputs.shape)
 
     def backward(self, done: Pass, cotangent: Floats) -> Floats:
-        with _TURN:
-            (gradients,) = done.pull_back(self._tensor(cotangent).view(done.shape))
-        flat = torch.zeros(self._parameters, dtype=torch.float32, device=self._device)
-        views = self._views(flat)
-        for name, gradient in gradients.items():
-            views[name].copy_(gradient)
-        return _flat(flat)
+        with running_on(self._device):
+            (gradients,) = done.pull_back(self._tensor(cotangent).view(done.shape), create_graph=False)
+            flat = torch.zeros(self._parameters, dtype=torch.float32, device=self._device)
+            views = self._views(flat)
+            for name, gradient in gradients.items():
+                views[name].copy_(gradient)
+            return _flat(flat)
 
     def tangent(self, done: Pass, direction: Floats) -> Floats:
-        changes = self._unflatten(direction)
-        with _TURN, _plain_attention():
-            return _flat(
-                torch.func.jvp(done.function, (done.learned,), ({name: changes[name] for name in done.learned},))[1]
-            )
+        with running_on(self._device), _plain_attention():
+            changes = {name: change for name, change in self._unflatten(direction).items() if name in done.learned}
+            if self._has_forward_mode:
+                try:
+                    return _flat(torch.func.jvp(done.function, (done.learned,), (changes,))[1])
+                except NotImplementedError:
+                    self._has_forward_mode = False
+            # Fused recurrent cells have no forward mode. Jᵀu is linear in u, so its own backward pass gives Jv.
+            if done.push_forward is None:
+                outputs, pull_back, *_ = torch.func.vjp(done.function, done.learned)
+                done.push_forward = torch.func.vjp(pull_back, torch.zeros_like(outputs))[1]
+            return _flat(done.push_forward((changes,), create_graph=False)[0])
 
 
 def _flat(tensor: Tensor) -> Floats:

@@ -1,6 +1,6 @@
 """A user's module as a function of flat parameters."""
 
-import copy
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -9,52 +9,112 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from surefoot._torch import storage
+from surefoot._torch.device import running_on
 from surefoot._torch.engine import Engine, Floats, Layout, Pixels, Tensors, image
+from surefoot._torch.output_layer import ADDED, GAIN, added_layer, find_last_linear
+from surefoot._torch.working_copy import materialize, state, working_copy
 
 _PREFIX = "module."
+_TRIAL_ROWS = 2
 
 
-class Own:
-    """It works on a copy in evaluation mode: dropout or a batch's own statistics would falsify probability ratios."""
+class Own(Engine):
+    """Rust keeps its flat parameters as float32, and its fixed tensors exactly as they are."""
 
-    def __init__(self, module: torch.nn.Module, blueprint: dict[str, Any], device: str | None) -> None:
+    def __init__(self, module: torch.nn.Module, blueprint: dict[str, Any], device: torch.device | None) -> None:
         self._original, self._blueprint = module, blueprint
-        place = device or next((parameter.device for parameter in module.parameters()), "cpu")
-        self._module = copy.deepcopy(module).to(place, torch.float32).eval()
-        # One trial shows a wrong shape at once, and gives lazy layers theirs.
-        self._width = blueprint["inputs"]
-        with torch.no_grad():
-            self._checked(self._module(*self._read(torch.zeros(2, self._width, device=place), None)), 2)
-        tensors = {_PREFIX + name: tensor for name, tensor in _state(self._module)}
-        frozen = {name for name, tensor in tensors.items() if not tensor.requires_grad}
-        if len(frozen) == len(tensors):
-            raise ValueError(f"the {blueprint['role']} module has no parameter to learn")
-        self._types = {name: tensor.dtype for name, tensor in tensors.items()}
+        home = next((parameter.device for parameter in module.parameters()), torch.device("cpu"))
+        self.device = device or home
+        with running_on(home):
+            materialize(module, lambda: self._try(module, home))
+        with running_on(self.device):
+            self._copy = self._working_copy()
+            own = state(module)
+            if not any(tensor.requires_grad for tensor in module.parameters()):
+                raise ValueError(f"the {blueprint['role']} module has no parameter to learn")
+            self._types = state(self._copy)
+            self._fixed = {name: tensor.detach().cpu().clone() for name, tensor in own.items() if _is_fixed(tensor)}
+            self._place_fixed()
+            flat = {_PREFIX + name: storage.real(tensor) for name, tensor in own.items() if name not in self._fixed}
+            last = self._last_linear() if blueprint["role"] == "critic" else None
+        if blueprint["role"] == "critic" and last is None:
+            flat[ADDED] = torch.zeros(2, blueprint["outputs"], device="cpu")
         if blueprint["constants"]:
-            tensors["constants"] = torch.tensor(blueprint["constants"])
-        self.layouts: list[Layout] = []
-        size = 0
-        for name, tensor in tensors.items():
-            self.layouts.append((name, tensor.shape, torch.empty(tensor.shape, device="meta").stride(), size))
-            size += tensor.numel()
-        self.values: Floats = np.concatenate(
-            [tensor.detach().float().cpu().numpy().ravel() for tensor in tensors.values()]
-        )
-        self.engine = Engine(self._read, self._call, self.layouts, (self._width, size), place, frozen)
+            flat["constants"] = torch.tensor(blueprint["constants"], device="cpu")
+        self.values: Floats = np.concatenate([tensor.float().numpy().ravel() for tensor in flat.values()])
+        self.shapes = [(name, list(tensor.shape)) for name, tensor in flat.items()]
+        ends = itertools.accumulate((tensor.numel() for tensor in flat.values()), initial=0)
+        self._spans = dict(zip(flat, itertools.pairwise(ends), strict=True))
+        self.output_layer = self._output_layer(last)
+        layouts: list[Layout] = [
+            (name, shape, [math.prod(shape[axis + 1 :]) for axis in range(len(shape))], self._spans[name][0])
+            for name, shape in self.shapes
+        ]
+        frozen = {_PREFIX + name for name, tensor in own.items() if not tensor.requires_grad}
+        sizes = (blueprint["inputs"], len(self.values))
+        super().__init__(self._arguments, self._call, layouts, sizes, self.device, frozen)
 
-    def _read(self, rows: Tensor, pixels: Pixels) -> tuple[Any, ...]:
-        """The module's arguments: the observations, and for a Q critic over other than one choice, the actions."""
+    def _working_copy(self) -> torch.nn.Module:
+        """One trial shows a wrong shape at once."""
+        try:
+            self._try(copy := working_copy(self._original, self.device, has_doubles=True), self.device)
+        except (RuntimeError, TypeError):
+            # Apple's GPUs have no float64, and a float64 buffer from NumPy does not fit float32 layers.
+            self._try(copy := working_copy(self._original, self.device, has_doubles=False), self.device)
+        return copy
+
+    def _try(self, module: torch.nn.Module, device: torch.device) -> None:
+        self._input_type = next(
+            (parameter.dtype for parameter in module.parameters() if parameter.is_floating_point()), torch.float32
+        )
+        rows = torch.zeros(_TRIAL_ROWS, self._blueprint["inputs"], dtype=torch.float32, device=device)
+        with torch.no_grad():
+            self._check(module(*self._arguments(rows, None)), _TRIAL_ROWS)
+
+    def row_work(self) -> int:
+        """About how many multiplications a row takes."""
+        from torch.utils.flop_counter import FlopCounterMode
+
+        with running_on(self.device), FlopCounterMode(display=False) as counter:
+            self._try(self._copy, self.device)
+        return int(counter.get_total_flops()) // (2 * _TRIAL_ROWS)
+
+    def _last_linear(self) -> tuple[str, str] | None:
+        shape, generator = (_TRIAL_ROWS, self._blueprint["inputs"]), torch.Generator().manual_seed(0)
+        rows = torch.rand(shape, generator=generator, dtype=torch.float32, device="cpu").to(self.device)
+        learned = {name: tensor for name, tensor in self._types.items() if tensor.requires_grad}
+        with torch.no_grad():
+            return find_last_linear(self._copy, learned, lambda some: self._run(some, self._arguments(rows, None)))
+
+    def _output_layer(self, last: tuple[str, str] | None) -> tuple[Any, ...] | None:
+        """As `surefoot_nn::offload::OutputLayer` has it."""
+        if last is not None:
+            return *(self._spans[_PREFIX + name] for name in last), 1.0, 0.0
+        if ADDED not in self._spans:
+            return None
+        start, end = self._spans[ADDED]
+        return (start, (start + end) // 2), ((start + end) // 2, end), GAIN, 1 / GAIN
+
+    def _arguments(self, rows: Tensor, pixels: Pixels) -> tuple[Any, ...]:
+        """The observations, and for a Q critic over other than one choice, the actions."""
         slots = self._blueprint["slots"]
-        observations = _nest(self._blueprint["space"], iter(slots), rows, pixels)
+        observations = _nest(self._blueprint["space"], iter(slots), rows, pixels, self._input_type)
         end = max(slot["span"]["end"] for slot in slots)
-        return (observations, rows[:, end:]) if end < self._width else (observations,)
+        return (observations, rows[:, end:].to(self._input_type)) if end < rows.shape[1] else (observations,)
 
     def _call(self, tensors: Tensors, arguments: tuple[Any, ...]) -> Tensor:
-        state = {name.removeprefix(_PREFIX): tensors[name].to(kind) for name, kind in self._types.items()}
-        outputs: Tensor = torch.func.functional_call(self._module, state, arguments)
+        own = {name.removeprefix(_PREFIX): tensor for name, tensor in tensors.items() if name.startswith(_PREFIX)}
+        outputs = self._run({name: storage.like(tensor, self._types[name]) for name, tensor in own.items()}, arguments)
+        return added_layer(outputs, tensors[ADDED]) if ADDED in tensors else outputs
+
+    def _run(self, parameters: Tensors, arguments: tuple[Any, ...]) -> Tensor:
+        # A module that writes to its buffers must not make one pass depend on another.
+        tensors = parameters | {name: tensor.clone() for name, tensor in self._placed.items()}
+        outputs: Tensor = torch.func.functional_call(self._copy, tensors, arguments)
         return outputs.reshape(-1, self._blueprint["outputs"]).float()
 
-    def _checked(self, outputs: object, rows: int) -> None:
+    def _check(self, outputs: object, rows: int) -> None:
         role, width = self._blueprint["role"], self._blueprint["outputs"]
         if not (isinstance(outputs, Tensor) and outputs.shape[:1] == (rows,) and outputs.numel() == rows * width):
             found = list(outputs.shape) if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
@@ -65,31 +125,50 @@ class Own:
                 f"the {role} module must give [{rows}, {width}] for {rows} observations ({meaning}), not {found}"
             )
 
+    def _place_fixed(self) -> None:
+        self._placed = {name: tensor.to(self.device, self._types[name].dtype) for name, tensor in self._fixed.items()}
+
+    def stored(self) -> list[storage.Stored]:
+        return [storage.store(_PREFIX + name, tensor) for name, tensor in self._fixed.items()]
+
+    def restore(self, tensors: list[storage.Stored]) -> None:
+        """Takes in other values for what `stored` gives, in the same order."""
+        with running_on(self.device):
+            for (name, own), stored in zip(self._fixed.items(), tensors, strict=True):
+                self._fixed[name] = storage.restore(stored, own)
+            self._place_fixed()
+
     def write_back(self, parameters: Floats) -> None:
-        values = {
-            name.removeprefix(_PREFIX): torch.tensor(parameters[offset : offset + math.prod(shape)]).view(tuple(shape))
-            for name, shape, _, offset in self.layouts
-            if name != "constants"
-        }
+        """Gives the user's module these `parameters` and the fixed tensors."""
         with torch.no_grad():
-            for name, tensor in _state(self._original):
-                if not torch.nn.parameter.is_lazy(tensor):
-                    tensor.copy_(values[name])
+            for name, tensor in state(self._original).items():
+                if name in self._fixed and tensor.shape == self._fixed[name].shape:
+                    tensor.copy_(self._fixed[name])
+                elif span := self._spans.get(_PREFIX + name):
+                    pair = [2] if tensor.is_complex() else []
+                    values = torch.from_numpy(parameters[slice(*span)]).view([*tensor.shape, *pair])
+                    tensor.copy_(storage.like(values.clone(), tensor))
 
 
-def _state(module: torch.nn.Module) -> list[tuple[str, Tensor]]:
-    """Buffers too, since a module that is made again may draw other ones."""
-    return [*module.named_parameters(), *module.named_buffers()]
+def _is_fixed(tensor: Tensor) -> bool:
+    """Whether it is a buffer, or a frozen parameter that finite numbers of float32 cannot hold."""
+    if not isinstance(tensor, torch.nn.Parameter):
+        return True
+    return not (tensor.requires_grad or (tensor.is_floating_point() and tensor.itemsize <= 4 and _is_finite(tensor)))
 
 
-def _nest(space: dict[str, Any], slots: Iterator[dict[str, Any]], rows: Tensor, pixels: Pixels) -> Any:
+def _is_finite(tensor: Tensor) -> bool:
+    return bool(storage.real(tensor).float().isfinite().all())
+
+
+def _nest(space: dict[str, Any], slots: Iterator[Any], rows: Tensor, pixels: Pixels, dtype: torch.dtype) -> Any:
     ((kind, fields),) = space.items()
     if kind == "tuple":
-        return tuple(_nest(part, slots, rows, pixels) for part in fields)
+        return tuple(_nest(part, slots, rows, pixels, dtype) for part in fields)
     if kind == "dict":
-        return {key: _nest(part, slots, rows, pixels) for key, part in fields}
+        return {key: _nest(part, slots, rows, pixels, dtype) for key, part in fields}
     slot = next(slots)
     if slot["picture"]:
-        return image(rows, slot, pixels).contiguous()
-    values = rows[:, slot["span"]["start"] : slot["span"]["end"]].contiguous()
+        return image(rows, slot, pixels).to(dtype).contiguous()
+    values = rows[:, slot["span"]["start"] : slot["span"]["end"]].to(dtype).contiguous()
     return values.reshape(len(rows), *fields["shape"] or [1]) if kind == "box" else values

@@ -67,7 +67,7 @@ impl Policy {
     /// The content of the policy's file.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut archive = Archive::default();
-        archive.put_like("", &*self.model, self.model.parameters());
+        archive.put_model("", &*self.model);
         let normalizer = self.encoder.normalizer.as_ref();
         let tails = normalizer.and_then(|normalizer| normalizer.tails.as_ref());
         let ranges = self.bounds.is_fitted().then(|| self.bounds.scaling(0..self.family.action_width));
@@ -126,9 +126,7 @@ impl Policy {
             Some(policy) => policy,
             None => Self::build(description, &code, None, archive.capacity().min(MAX_PARAMETERS))?,
         };
-        let (tensors, mut filled) = (policy.model.tensors(), Ok(()));
-        policy.model.edit(&mut |flat| filled = archive.fill("", &tensors, flat));
-        filled.map_err(Error::damaged)?;
+        archive.fill_model("", &mut *policy.model).map_err(Error::damaged)?;
         policy.has_met_masks = has_met_masks;
         let pair = |names: [&str; 2], len: usize| {
             let [first, second] = names.map(|name| archive.floats(name, &[len]).map_err(Error::damaged));

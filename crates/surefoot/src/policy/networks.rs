@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use surefoot_env::Space;
-use surefoot_nn::{Engine, Model, Offloaded, TensorLayout};
+use surefoot_nn::offload::{FixedTensor, Foreign, OutputLayer};
+use surefoot_nn::{Buffer, Engine, Model, Offloaded, TensorLayout};
 
 pub use super::packing::Slot;
 use super::packing::slots;
@@ -46,6 +47,8 @@ pub struct Layers<'a> {
     pub activation: &'a str,
     /// The length of the flat parameters.
     pub parameters: usize,
+    /// About how many multiplications a row takes.
+    pub row_work: usize,
 }
 
 /// A network of the user's.
@@ -56,6 +59,10 @@ pub struct OwnNetwork {
     pub tensors: Vec<(String, Vec<usize>)>,
     /// Their first values, one after another.
     pub values: Vec<f32>,
+    /// The tensors that are no parameters.
+    pub fixed: Vec<FixedTensor>,
+    /// The last layer of a critic, through which it follows the scale of the rewards.
+    pub output_layer: Option<OutputLayer>,
 }
 
 /// A framework that can run networks. The Python package implements it with PyTorch.
@@ -67,12 +74,14 @@ pub trait Networks: Send + Sync {
     fn own(&self, blueprint: &Blueprint) -> Result<Option<OwnNetwork>>;
 
     /// An engine for a built-in network, whose `tensors` lie in the flat parameters as described.
+    ///
+    /// With the device `auto` there is none for a network that is faster where it is.
     fn mirror(
         &self,
         blueprint: &Blueprint,
         layers: Layers,
         tensors: &[TensorLayout],
-    ) -> Result<Arc<dyn Engine>>;
+    ) -> Result<Option<Arc<dyn Engine>>>;
 }
 
 impl Blueprint {
@@ -89,7 +98,7 @@ impl Blueprint {
 
     /// The user's network as a model.
     pub(crate) fn own(&self, networks: Option<&dyn Networks>) -> Result<Box<dyn Model>> {
-        let Some(OwnNetwork { engine, tensors, values }) =
+        let Some(OwnNetwork { engine, tensors, values, fixed, output_layer }) =
             networks.map(|n| n.own(self)).transpose()?.flatten()
         else {
             let role = if self.role == Role::Policy { "policy" } else { "critic" };
@@ -105,7 +114,14 @@ impl Blueprint {
             tensor
         };
         let widths = (self.inputs, self.outputs + self.constants.len());
-        Ok(Box::new(Offloaded::foreign(engine, widths, tensors.into_iter().map(place).collect(), &values)))
+        let (tensors, parameters) = (tensors.into_iter().map(place).collect(), Buffer::from_slice(&values));
+        let network = Foreign { tensors, parameters, fixed: fixed.into(), output_layer };
+        let mut model = Offloaded::foreign(engine, widths, network);
+        if self.role == Role::Critic {
+            // Any other first values would drown small rewards.
+            model.rescale_outputs(0, 0.0, 0.0);
+        }
+        Ok(Box::new(model))
     }
 
     /// Makes a built-in `model` learn in `networks`.
@@ -117,9 +133,11 @@ impl Blueprint {
     ) -> Result<()> {
         if *architecture != Architecture::User {
             let (filters, _, activation) = architecture.layers();
-            let layers = Layers { filters, activation, parameters: model.parameters().len() };
-            *model =
-                Box::new(Offloaded::mirror(networks.mirror(self, layers, &model.tensors())?, model.clone()));
+            let (parameters, row_work) = (model.parameters().len(), model.grain().row_work);
+            let layers = Layers { filters, activation, parameters, row_work };
+            if let Some(engine) = networks.mirror(self, layers, &model.tensors())? {
+                *model = Box::new(Offloaded::mirror(engine, model.clone()));
+            }
         }
         Ok(())
     }

@@ -45,7 +45,7 @@ pub(crate) fn encode(learner: &Learner, envs: &[EnvState], log_lengths: [u64; 2]
     let mut optimizer_steps =
         [put_optimizer(&mut archive, "policy", &learner.optimizer, &*learner.policy.model), 0];
     if let Some(critic) = learner.critic.as_ref().and_then(|critic| critic.network.as_ref()) {
-        archive.put_like("critic.", &*critic.model, critic.model.parameters());
+        archive.put_model("critic.", &*critic.model);
         optimizer_steps[1] = put_optimizer(&mut archive, "critic", &critic.optimizer, &*critic.model);
     }
     if let Some(baseline) = &learner.linear_baseline {
@@ -98,7 +98,7 @@ fn fill(
     learner.optimizer = optimizer("policy", header.optimizer_steps[0], &*learner.policy.model)?;
     learner.critic.iter_mut().for_each(|critic| critic.unit = header.critic_unit);
     if let Some(critic) = learner.critic_network() {
-        critic.model.set_parameters(&archive.get_like("critic.", &*critic.model)?);
+        archive.fill_model("critic.", &mut *critic.model)?;
         critic.optimizer = optimizer("critic", header.optimizer_steps[1], &*critic.model)?;
     }
     if let Some(baseline) = &mut learner.linear_baseline {

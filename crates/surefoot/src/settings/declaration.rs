@@ -161,7 +161,8 @@ settings! {
         critic: CriticKind = CriticKind::Builtin, Any, CRITIC;
         /// Make the value one more output of the policy's network; the default for images, where the update allows it
         share_features_extractor: bool = false, Any, CRITIC;
-        /// Let the networks learn in PyTorch on this device, such as cuda, mps or cpu; none is Surefoot's own kernels
+        /// Let the networks learn in PyTorch on this device, such as cuda, mps or cpu; none is Surefoot's own kernels,
+        /// and auto a GPU for large networks
         device: Option<String> = None, Any, NETWORKS;
         /// What a linear policy is linear in
         features: FeatureKind = FeatureKind::None, Any, ALWAYS;
