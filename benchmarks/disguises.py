@@ -1,4 +1,4 @@
-"""Disguises tasks at random, in ways that keep their signal and their best policy, and trains on them with the defaults.
+"""Disguises tasks at random, keeping their signal and their best policy, and trains on them with the defaults.
 
 A disguise passes if it reaches the plain task's mark with twice the budget that the plain task needs.
 """

@@ -9,7 +9,9 @@ use surefoot::collect::{Collector, Share};
 use surefoot::env::{Envs, Space};
 use surefoot::exact::FiniteMdp;
 use surefoot::settings::Overrides;
-use surefoot::{Cluster, EnvName, EnvRecord, Environment, Features, Receiver, Result, Settings, Source, Watch};
+use surefoot::{
+    Cluster, EnvName, EnvRecord, Environment, Features, Receiver, Result, Settings, Source, Watch,
+};
 
 use crate::errors::{close, from_python};
 use crate::user_code::python_function;

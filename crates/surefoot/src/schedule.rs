@@ -49,7 +49,7 @@ mod tests {
 
     #[test]
     fn a_short_call_starts_as_far_back_as_the_run_is_young_and_an_interrupted_one_goes_on() {
-        for (steps, first) in [(1000, 0.0), (1_000_000, 0.5), (4_000_000, 0.75)] {
+        for (steps, first) in [(1000, 0.0_f64), (1_000_000, 0.5), (4_000_000, 0.75)] {
             let span = Span::default().for_budget(0, steps).for_budget(steps, steps + 10);
             assert_eq!([steps, steps + 5].map(|steps| span.progress(steps)), [first, first.midpoint(1.0)]);
             assert_eq!(span.for_budget(steps + 5, steps + 10), span);

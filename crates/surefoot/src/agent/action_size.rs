@@ -120,8 +120,10 @@ fn find_in_noise(
     let (base, at_rest) = (score(resting), bests(resting));
     let spread = at_rest[0] - at_rest[at_rest.len() - 1];
     let sizes = std::iter::successors(Some(bound.unwrap_or(64.0)), |size| Some(size / 2.0));
-    let gains: Vec<_> =
-        sizes.take_while(|&size| size > 0.01).map(|size| Ok((size, score(&play(size)?) - base))).collect::<Result<_>>()?;
+    let gains: Vec<_> = sizes
+        .take_while(|&size| size > 0.01)
+        .map(|size| Ok((size, score(&play(size)?) - base)))
+        .collect::<Result<_>>()?;
     let most = gains.iter().map(|&(_, gain)| gain).fold(0.0, f64::max);
     Ok(gains.iter().find(|&&(_, gain)| most > spread && gain > most / 8.0).map(|&(size, _)| size))
 }

@@ -237,7 +237,8 @@ impl Policy {
     /// Raises each log σ that is below `least` to it.
     pub(crate) fn raise_log_stds(&mut self, least: f32) {
         let places = self.log_stds.clone();
-        self.model.edit(&mut |all| all[places.clone()].iter_mut().for_each(|value| *value = value.max(least)));
+        self.model
+            .edit(&mut |all| all[places.clone()].iter_mut().for_each(|value| *value = value.max(least)));
     }
 
     /// This policy with no regard for any quantity that it observes, for use before their scale is known.
