@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -176,7 +177,8 @@ def beside_others():
         sf.train("ppo", "CartPole-v1", seeds=1, steps=1, out="refused", ray="auto", device="cuda")
     assert ray.get_runtime_context().gcs_address == "127.0.0.1:6379"
     # Ray takes a node's word for its GPUs.
-    start_node("127.0.0.1", "--address 127.0.0.1:6379 --num-cpus 1 --num-gpus 1")
+    with mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="1"):
+        start_node("127.0.0.1", "--address 127.0.0.1:6379 --num-cpus 1 --num-gpus 1")
     wait_for(lambda: ray.cluster_resources().get("GPU"), 90)
     log = Path("gpus.txt").absolute()
     sf.train("ppo", lambda: Seated(log), seeds=1, steps=1, out="group", ray="auto", device="auto")

@@ -111,13 +111,11 @@ def test_a_callback_sees_each_record_and_can_use_and_stop_the_agent():
     assert seen == agent.history == [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
     assert [record["steps"] for record in seen] == [16, 32, 48]
     assert {"iteration", "steps", "seconds", "episode_return", "kl", "entropy"} <= set(seen[0])
-    assert (
-        tomllib.loads(Path("run/config.toml").read_text())["schedule_steps"] == agent.config["schedule_steps"] == 10**6
-    )
+    assert tomllib.loads(Path("run/config.toml").read_text())["steps"] == 10**6
 
 
 def test_the_schedule_ends_at_a_small_positive_rate():
-    agent = sf.PPO("CartPole-v1", learning_rate=1e-3, n_envs=1, n_steps=100).learn(400).learn(200)
+    agent = sf.PPO("CartPole-v1", learning_rate=1e-3, n_envs=1, n_steps=100, schedule_steps=400).learn(600)
     assert [record["learning_rate"] for record in agent.history] == pytest.approx(
         [1e-3, 7.5e-4, 5e-4, 2.5e-4, 2e-5, 2e-5]
     )

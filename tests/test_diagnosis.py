@@ -157,7 +157,7 @@ def test_learning_within_long_episodes_is_no_fault():
 
 class Unseeded(Match):
     def observe(self):
-        self.cue = np.random.randint(3)
+        self.cue = np.random.default_rng().integers(3)
         return np.eye(3, dtype=np.float32)[self.cue]
 
 

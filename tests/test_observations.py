@@ -82,11 +82,22 @@ def test_readings_are_seen_among_sentinels(share, sentinel, algorithm):
     assert_acts_alike_everywhere(agent, make)
 
 
-def test_the_values_of_a_rare_feature_stay_apart():
-    def make():
-        return Cue(numbers(), lambda cue, rng: np.float32([(rng.random() < 0.004) * (5 + cue)]))
+class Rare(Cue):
+    """Its feature is 0 at nearly every step, and only the other steps pay."""
 
-    assert trained(make, 200_000).predict(np.float32([[5], [6]]), deterministic=True)[0].tolist() == [0, 1]
+    def __init__(self, values):
+        super().__init__(numbers(), lambda cue, rng: np.float32([(rng.random() < 0.004) * values[cue]]))
+
+    def observe(self):
+        observation = super().observe()
+        self.pay = lambda cue, action: float(action == cue and observation[0] != 0)
+        return observation
+
+
+@pytest.mark.parametrize(("algorithm", "values"), [(sf.PPO, (5, 6)), (sf.TRPO, (1e-3, 2e-3)), (sf.NPG, (-100, -101))])
+def test_the_values_of_a_rare_feature_stay_apart(algorithm, values):
+    agent = trained(lambda: Rare(values), 80_000, algorithm)
+    assert np.exp(agent.log_prob(np.float32(values)[:, None], [0, 1])).min() > 0.7
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,9 @@ def test_the_saved_tensors_mean_what_they_do_in_torch(shape, layers):
     x = torch.tensor(images / 255, dtype=torch.float32)
     x = x if shape[0] == 3 else x.movedim(3, 1)
     for index, (_, _, stride) in enumerate(layers):
-        x = torch.conv2d(x, weights[f"images.0.{index}.weight"], weights[f"images.0.{index}.bias"], stride).relu()
+        x = torch.conv2d(x, weights[f"images.0.{index}.weight"], weights[f"images.0.{index}.bias"]).relu()
+        rows, columns = (sorted({*range(0, side, stride), side - 1}) for side in x.shape[2:])
+        x = x[:, :, rows][..., columns]
     x = (x.movedim(1, 3).flatten(1) @ weights["layers.0.weight"].T + weights["layers.0.bias"]).relu()
     expected = (x @ weights["layers.1.weight"].T + weights["layers.1.bias"]).log_softmax(1)[:, 1]
     np.testing.assert_allclose(agent.log_prob(images, np.ones(5, int)), expected, atol=1e-5)

@@ -192,7 +192,8 @@ def test_a_signal_saves_a_run_that_resumes_exactly(arguments, number, code):
         process.send_signal(number)
         assert "To go on" in process.communicate()[1]
     assert process.returncode == code
-    resumed = sf.resume("run").learn(1)
+    resumed = sf.resume("run")
+    resumed.learn(10**9 - resumed.num_timesteps, callback=lambda _: False)
     env = "FrozenLake-v1" if "-m" in arguments else "CartPole-v1"
     assert np.array_equal(
         resumed.parameters(),
@@ -214,6 +215,8 @@ def test_a_full_disk_is_a_clear_error_and_leaves_the_last_checkpoint_whole():
     assert np.array_equal(resumed.parameters(), saved)
     assert len(Path("run/metrics.jsonl").read_text().splitlines()) == 1
     assert not list(Path("run").glob(".partial*"))
+    with pytest.raises(OSError, match="another run"):
+        agent.close()
 
 
 def test_your_own_functions_are_never_stored_and_must_be_passed_again():

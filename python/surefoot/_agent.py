@@ -77,7 +77,7 @@ class Agent(Acting):
         **settings: Any,
     ) -> None:
         source = open_source(env, env_kwargs)
-        values, own = split(settings | {"features": features, "baseline": baseline})
+        values, own = split(settings | {"baseline": baseline} | ({} if features is None else {"features": features}))
         with contextlib.closing(source):
             code, modules = bind(source.spec, **own)
             self._adopt(_native.Agent(self.algorithm, source.native, values, code), source, modules)

@@ -254,9 +254,10 @@ impl Batch {
         let rewards = batch.rewards();
         let axes =
             &[rewards.len(), batch.actions_per_state()][..if batch.actions_per_state() > 1 { 2 } else { 1 }];
+        let (observations, origin) = batch.relative_observations();
         arrays.set_item(
             "observations",
-            spaces.observations.write(py, &batch.observations(), &axes[..1], Role::Observation)?,
+            spaces.observations.write(py, &observations, &axes[..1], Role::Relative(origin))?,
         )?;
         arrays.set_item("actions", spaces.actions.write(py, &batch.actions(), axes, Role::Sample)?)?;
         arrays.set_item("log_probs", PyArray1::from_vec(py, batch.log_probs()).reshape(axes)?)?;

@@ -41,9 +41,11 @@ impl Agent {
         }
         let resting = groups.concat();
         policy.bounds = bounds.unscaled(&resting).into();
-        let (seed, repeats) =
-            (Stream::Sweep.seed(self.settings.seed), SWEEP_STARTS.div_ceil(self.settings.n_envs));
+        let seed = Stream::Sweep.seed(self.settings.seed);
         for moving in groups {
+            // At a bound, half of the signs only rest.
+            let starts = if bounds.is_one_sided(moving[0]) { 2 * SWEEP_STARTS } else { SWEEP_STARTS };
+            let repeats = starts.div_ceil(self.settings.n_envs);
             let play = |size: f32| {
                 let mut episodes = Vec::new();
                 for (repeat, size) in (0..repeats as u64).flat_map(|repeat| [(repeat, size), (repeat, -size)])

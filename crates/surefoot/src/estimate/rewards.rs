@@ -18,9 +18,10 @@ const MAX_HORIZON: f64 = 1e6;
 pub(crate) struct RewardScale {
     /// Taken from every reward, so that values in `f32` keep their differences (Naik et al. 2024).
     pub offset: f64,
-    /// The steps since a reward last was of the size of the values, and whether that was a penalty.
+    /// The steps since a reward last was of the size of the values.
     stale_steps: u64,
-    was_penalty: bool,
+    /// The lowest and the highest reward since the values last started anew.
+    extremes: [f64; 2],
 }
 
 /// The critic's `values` as users see them.
@@ -70,13 +71,18 @@ impl RewardScale {
         let steps = horizon(gamma).min(longest.fold(longest_episode, u64::max) as f64);
         let end = if has_terminations(rollout) { self.value_offset(gamma).abs() } else { 0.0 };
         let reach = high.max(-low) * steps + end;
+        self.extremes = [low.min(self.extremes[0]), high.max(self.extremes[1])];
         if STALE_RATIO * reach >= unit {
-            (self.stale_steps, self.was_penalty) = (0, -low > high);
-        } else if reach > 0.0 {
+            self.stale_steps = 0;
+        } else {
             self.stale_steps += rollout.steps();
         }
-        let is_stale = self.stale_steps >= if self.was_penalty { PENALTY_PATIENCE } else { PRIZE_PATIENCE };
-        self.stale_steps = if is_stale { 0 } else { self.stale_steps };
+        let patience = if -self.extremes[0] > self.extremes[1] { PENALTY_PATIENCE } else { PRIZE_PATIENCE };
+        // Where rewards are zero, nothing is hidden.
+        let is_stale = self.stale_steps >= patience && reach > 0.0;
+        if is_stale {
+            *self = Self { offset: self.offset, ..Self::default() };
+        }
         is_stale
     }
 }

@@ -79,6 +79,12 @@ impl Bounds {
         is_bounded(low, high).then(|| (high - bound.rest()).max(bound.rest() - low))
     }
 
+    /// Whether the action in `slot` rests at one of its bounds.
+    pub fn is_one_sided(&self, slot: usize) -> bool {
+        let bound = self.all[slot];
+        [bound.low, bound.high].contains(&bound.rest())
+    }
+
     /// These bounds, with each sample in `slots` as its action's distance from rest.
     pub fn unscaled(&self, slots: &[usize]) -> Self {
         let mut all = self.all.clone();

@@ -4,7 +4,7 @@ use super::{Overrides, Sampling, Setting, Settings};
 use crate::error::{Result, refuse};
 
 /// The settings that each iteration reads anew. Networks, environments and saved state are built from the others.
-const CHANGEABLE: [&str; 26] = [
+const CHANGEABLE: [&str; 28] = [
     "checkpoint_seconds",
     "schedule_steps",
     "eval_freq",
@@ -25,6 +25,8 @@ const CHANGEABLE: [&str; 26] = [
     "kl_schedule",
     "ent_coef",
     "noise_bonus",
+    "choice_bonus",
+    "max_log_ratio",
     "cg_max_steps",
     "cg_damping",
     "fisher_fraction",

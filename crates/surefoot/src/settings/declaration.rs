@@ -251,6 +251,10 @@ settings! {
         /// The weight of a bonus that keeps continuous actions noisy, as a share of the advantages' deviation;
         /// it falls on the linear schedule, and with more than three actions
         noise_bonus: f64 = 0.045, Within(0.0, 1e6), ALWAYS;
+        /// The same for the entropy of discrete actions; by default 0 once ent_coef or noise_bonus is set
+        choice_bonus: f64 = 0.0, Within(0.0, 1e6), ALWAYS;
+        /// The most that one step may change the log-probability of a discrete action, in any one state
+        max_log_ratio: Option<f64> = Some(2.0), Positive, FISHER;
         /// Conjugate-gradient steps
         cg_max_steps: usize = 15, Within(1.0, 1e6), FISHER;
         /// Added to the Fisher matrix's diagonal

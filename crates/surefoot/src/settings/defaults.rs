@@ -72,7 +72,11 @@ impl Settings {
             self.normalize_rewards = false;
             self.recenter_values = false;
             // With so little damping, a state that the Fisher matrix misses would get a huge step.
-            (self.cg_damping, self.fisher_fraction) = (1e-3, 1.0);
+            (self.cg_damping, self.fisher_fraction, self.max_log_ratio) = (1e-3, 1.0, None);
+        }
+        if matches!(self.policy, PolicyKind::Mlp | PolicyKind::User) && self.target == Target::Gae {
+            // Steps on noise are as long as those on signal, and would make choices certain before a sparse reward is found.
+            self.choice_bonus = self.noise_bonus;
         }
         match self.policy {
             PolicyKind::Mlp => self.suit_horizon(),

@@ -135,6 +135,9 @@ impl Settings {
             // As in Stable-Baselines3, one rate is for both networks.
             self.critic_learning_rate = None;
         }
+        if given.contains_key("ent_coef") || given.contains_key("noise_bonus") {
+            self.choice_bonus = 0.0;
+        }
         if given.contains_key("gamma") {
             self.horizon_doubles_at = None;
         }

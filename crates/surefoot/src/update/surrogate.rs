@@ -4,6 +4,8 @@
 //! self-normalised. Clipping replaces ρÂ by min(ρÂ, clip(ρ, 1 − c, 1 + c)Â). Bonuses for entropy and noise are
 //! added, and a multiple of KL(π_old‖π) taken away.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use surefoot_nn::{Batch, Model, Passes, Team, Tile, vector};
 
 use super::regression::ValueLoss;
@@ -31,11 +33,15 @@ pub(crate) struct Surrogate<'a> {
     pub family: &'a Family,
     pub clip_range: f32,
     pub ent_coef: f32,
+    /// The weights of the Gaussians' noise, and of the choices' entropy.
     pub noise_bonus: f32,
+    pub choice_bonus: f32,
     /// The weight of the KL; with `Some(0.0)` it is only measured.
     pub kl_coef: Option<f32>,
     /// What joins the gradient, where the value is one of the model's outputs.
     pub value_loss: Option<ValueLoss>,
+    /// Where to note the largest log-ratio of any choice in any state, as the bits of a float.
+    pub largest_log_ratio: Option<&'a AtomicU32>,
 }
 
 impl<'a> Surrogate<'a> {
@@ -47,8 +53,10 @@ impl<'a> Surrogate<'a> {
             clip_range: f32::INFINITY,
             ent_coef: 0.0,
             noise_bonus: 0.0,
+            choice_bonus: 0.0,
             kl_coef: None,
             value_loss: None,
+            largest_log_ratio: None,
         }
     }
 
@@ -60,11 +68,18 @@ impl<'a> Surrogate<'a> {
         progress: f64,
     ) -> Self {
         // In proportion to the advantages, so that it never outweighs them, and shared among the actions.
-        let bonus = settings.noise_bonus * Schedule::Linear.factor(progress) * samples.advantage_deviation;
+        let unit = Schedule::Linear.factor(progress) * samples.advantage_deviation;
         // Many noisy actions explore enough between them, and together they would shake a task apart.
-        let actions = family.gaussians() as f32;
-        let noise_bonus = if actions > 0.0 { bonus as f32 / actions * (3.0 / actions).min(1.0) } else { 0.0 };
-        Self { ent_coef: settings.ent_coef as f32, noise_bonus, ..Self::plain(samples, family) }
+        let share = |bonus: f64, actions: usize| match actions as f32 {
+            0.0 => 0.0,
+            actions => (bonus * unit) as f32 / actions * (3.0 / actions).min(1.0),
+        };
+        Self {
+            ent_coef: settings.ent_coef as f32,
+            noise_bonus: share(settings.noise_bonus, family.gaussians()),
+            choice_bonus: share(settings.choice_bonus, family.action_width - family.gaussians()),
+            ..Self::plain(samples, family)
+        }
     }
 
     pub fn measure(
@@ -76,6 +91,19 @@ impl<'a> Surrogate<'a> {
     ) -> Score {
         let batch = Batch { inputs: &self.samples.inputs, rows };
         Self::score(passes.measure(team, model, batch, |scratch, tile| self.tile(scratch, tile, None)), rows)
+    }
+
+    /// The score with its KL, and the largest log-ratio of any choice in any of the `rows`.
+    pub fn measure_move(
+        self,
+        team: &mut Team,
+        passes: &mut Passes<Scratch>,
+        model: &dyn Model,
+        rows: &[u32],
+    ) -> (Score, f32) {
+        let largest = AtomicU32::new(0);
+        let noting = Surrogate { kl_coef: Some(0.0), largest_log_ratio: Some(&largest), ..self };
+        (noting.measure(team, passes, model, rows), f32::from_bits(largest.load(Ordering::Relaxed)))
     }
 
     /// Leaves in `passes` the gradient of the loss: −`scale` times the objective's mean over `rows`.
@@ -124,7 +152,7 @@ impl<'a> Surrogate<'a> {
         tile: Tile,
         slope: Option<f32>,
     ) -> [f64; 2] {
-        let Self { samples, family, clip_range, ent_coef, noise_bonus, kl_coef, .. } = self;
+        let Self { samples, family, clip_range, ent_coef, noise_bonus, choice_bonus, kl_coef, .. } = self;
         let width = layout.action_width();
         let trials_of = |row: u32| &samples.trials[row as usize * count..][..count];
         let action =
@@ -171,6 +199,12 @@ impl<'a> Surrogate<'a> {
                 slope
                     .inspect(|slope| distribution.add_noise_gradient(slope * weight * noise_bonus, gradient));
             }
+            if choice_bonus != 0.0 {
+                term += choice_bonus * distribution.choices_entropy();
+                slope.inspect(|slope| {
+                    distribution.add_choices_entropy_gradient(slope * weight * choice_bonus, gradient)
+                });
+            }
             if ent_coef != 0.0 {
                 term += ent_coef * distribution.bonus_entropy();
                 slope.inspect(|slope| distribution.add_entropy_gradient(slope * weight * ent_coef, gradient));
@@ -183,6 +217,16 @@ impl<'a> Surrogate<'a> {
                 slope.inspect(|slope| distribution.add_kl_gradient(old, -slope * weight * kl_coef, gradient));
             }
             objective += f64::from(weight * term);
+        }
+        if let Some(largest) = self.largest_log_ratio.filter(|_| family.logits > 0) {
+            let change = |(index, &row): (usize, &u32)| {
+                new.row_in(layout, index).largest_log_ratio(samples.old.row_in(layout, row as usize))
+            };
+            // The bits of positive floats are in the order of their values.
+            largest.fetch_max(
+                tile.rows.iter().enumerate().map(change).fold(0.0, f32::max).to_bits(),
+                Ordering::Relaxed,
+            );
         }
         [objective, divergence]
     }

@@ -68,7 +68,7 @@ fn the_objective_has_the_gradient_of_finite_differences() {
         let plain = Surrogate::plain(&samples, &policy.family);
         for surrogate in [
             plain,
-            Surrogate { clip_range: 0.1, ent_coef: 0.3, noise_bonus: 0.2, ..plain },
+            Surrogate { clip_range: 0.1, ent_coef: 0.3, noise_bonus: 0.2, choice_bonus: 0.4, ..plain },
             Surrogate { kl_coef: Some(2.0), ..plain },
         ] {
             let mut own = passes();

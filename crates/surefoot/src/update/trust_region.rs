@@ -13,6 +13,8 @@ use crate::settings::Update;
 
 /// A Fisher matrix from fewer states than this is too rough to be worth the saving.
 const MIN_FISHER_ROWS: usize = 256;
+/// The log-ratio is not quite linear in a step's length, so a shortened step aims this far below its bound.
+const LOG_RATIO_MARGIN: f64 = 0.8;
 
 /// Maximises the surrogate subject to a mean KL(π_old‖π) of at most δ.
 ///
@@ -62,18 +64,24 @@ pub(super) fn step(
     // 4. Shrink it until the surrogate improves and the KL on the whole batch is within δ.
     let searches = settings.update == Update::TrustRegion;
     let old = Buffer::from_slice(model.parameters());
-    for attempt in 1..=if searches { settings.line_search_max_iter } else { 1 } {
-        watch.check()?;
+    let mut try_step = |length: f64| {
         model.edit(&mut |parameters| {
             parameters.copy_from_slice(&old);
             vector::add_scaled(parameters, length as f32, &x);
         });
-        let after =
-            Surrogate { kl_coef: Some(0.0), ..surrogate }.measure(team, passes, model, &samples.states);
+        let (score, log_ratio) = surrogate.measure_move(team, passes, model, &samples.states);
+        let is_finite = model.parameters().iter().all(|value| value.is_finite());
+        watch.check().map(|()| (score, f64::from(log_ratio), is_finite))
+    };
+    for attempt in 1..=if searches { settings.line_search_max_iter } else { 1 } {
+        let (mut after, mut log_ratio, mut is_finite) = try_step(length)?;
+        // A mean over states would let a rare one become certain in one step, and then no gradient could undo that.
+        while let Some(most) = settings.max_log_ratio.filter(|&most| log_ratio > most && length.is_normal()) {
+            length *= (LOG_RATIO_MARGIN * most / log_ratio).max(0.1);
+            (after, log_ratio, is_finite) = try_step(length)?;
+        }
         let gain = after.objective - before;
-        let is_finite = gain.is_finite()
-            && after.kl.is_finite()
-            && model.parameters().iter().all(|value| value.is_finite());
+        is_finite &= gain.is_finite() && after.kl.is_finite();
         report.line_search_steps = searches.then_some(attempt);
         if is_finite && (!searches || gain > 0.0 && after.kl <= delta) {
             let expected_gain = Some(length * vector::dot(&g, &x));

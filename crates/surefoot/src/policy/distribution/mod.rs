@@ -16,6 +16,8 @@ use super::family::{Layout, is_forbidden};
 
 /// Below this, rounding spoils probability ratios in `f32`. Above it, nearly every sample is outside the working range.
 pub(crate) const LOG_STD_RANGE: [f32; 2] = [-10.0, 1.0];
+/// The log-probability of a choice that a batch would hardly ever try.
+const NEGLIGIBLE_LOG: f32 = -7.0;
 const HALF_LN_TAU: f32 = 0.918_938_5;
 /// Probabilities that a draw passes over at once.
 const DRAW_STRIDE: usize = 2 * wide::LONG;
@@ -156,10 +158,15 @@ impl<'a> Distribution<'a> {
         -wide::sum([&self.exps[range.clone()], &self.logs[range]], |[p, log]| p * log)
     }
 
+    /// The entropy of the discrete elements.
+    pub fn choices_entropy(self) -> f32 {
+        self.choice_entropy(0..self.family.logits)
+    }
+
     pub fn entropy(self) -> f32 {
         let gaussian: f32 =
             self.gaussians().map(|(_, _, spread)| self.logs[spread] + HALF_LN_TAU + 0.5).sum();
-        gaussian + self.choice_entropy(0..self.family.logits)
+        gaussian + self.choices_entropy()
     }
 
     /// The entropy as far as a bonus rewards it, which is up to the bound of log σ.
@@ -168,8 +175,7 @@ impl<'a> Distribution<'a> {
         self.entropy() - excess.sum::<f32>()
     }
 
-    /// Of [`Distribution::bonus_entropy`].
-    pub fn add_entropy_gradient(self, weight: f32, gradient: &mut [f32]) {
+    pub fn add_choices_entropy_gradient(self, weight: f32, gradient: &mut [f32]) {
         for (_, range) in self.family.choices {
             let entropy = self.choice_entropy(range.clone());
             let terms = gradient[range.clone()]
@@ -182,6 +188,11 @@ impl<'a> Distribution<'a> {
                 || terms.for_each(|((slope, p), log)| *slope -= weight * (p * (log + entropy))),
             );
         }
+    }
+
+    /// Of [`Distribution::bonus_entropy`].
+    pub fn add_entropy_gradient(self, weight: f32, gradient: &mut [f32]) {
+        self.add_choices_entropy_gradient(weight, gradient);
         self.gaussians()
             .filter(|&(_, _, spread)| self.logs[spread] < LOG_STD_RANGE[1])
             .for_each(|(_, _, spread)| gradient[spread] += weight);
@@ -214,6 +225,12 @@ impl<'a> Distribution<'a> {
                 (self.logs[spread] - old.logs[spread] + 0.5 * (ratio * ratio - 1.0)) + 0.5 * shift * shift;
         }
         total
+    }
+
+    /// The largest change since `old` in the log-probability of a choice, as far as that is not negligible.
+    pub fn largest_log_ratio(self, old: Self) -> f32 {
+        let pairs = self.logs[..self.family.logits].iter().zip(old.logs);
+        pairs.map(|(new, old)| (new.max(NEGLIGIBLE_LOG) - old.max(NEGLIGIBLE_LOG)).abs()).fold(0.0, f32::max)
     }
 
     /// Adds the gradient of KL(`old`‖self).

@@ -16,6 +16,9 @@ const FAR_SHARE: f64 = 0.125;
 /// Outliers are left out of the statistics once they make the deviation this many times too large.
 const INFLATION: f64 = 3.0;
 
+/// Rare readings lie within this of their centre, and the usual value twice as far out, so that it is no further from them than they are from each other.
+const RARE_RADIUS: f64 = 3.0;
+
 /// One feature's values in a batch.
 #[derive(Clone, Copy)]
 pub(super) struct Column<'a> {
@@ -161,12 +164,12 @@ impl Feature {
         let mut sorted = [values, &[self.moments.low, self.moments.high]].concat();
         sorted.sort_unstable_by(f32::total_cmp);
         sorted.dedup();
-        main_cluster(&sorted).map(Moments::of).filter(|cluster| !cluster.is_constant())
+        main_cluster(&sorted).and_then(Moments::of).filter(|cluster| !cluster.is_constant())
     }
 
     /// The readings, if the moments of all values would hide them.
     fn find_readings(&self) -> Option<Readings> {
-        let (mean, deviation) = (self.moments.mean, self.moments.deviation());
+        let deviation = self.moments.deviation();
         // Values that gather ever closer, as they do under a good policy, can look like a cluster by chance.
         let is_steady = self.moments.count >= MATURE_COUNT
             && self.distinct.len() == SAMPLE_SIZE
@@ -174,20 +177,38 @@ impl Feature {
         if self.sample.is_empty() || is_steady && self.readings.is_none() {
             return self.readings;
         }
+        self.rare_readings().or_else(|| self.clustered_readings())
+    }
+
+    /// The other values, if the feature nearly always has one, and they all lie far to one side of it.
+    fn rare_readings(&self) -> Option<Readings> {
+        let Moments { low, high, .. } = self.moments;
+        let is_usual = |value: &f32| 8 * self.sample.iter().filter(|own| *own != value).count() < SAMPLE_SIZE;
+        let usual = [low, high].into_iter().find(is_usual)?;
+        let mut others = [&self.distinct[..], &[low, high]].concat();
+        others.retain(|&value| value != usual);
+        let others = Moments::of(&others).filter(|others| !others.is_constant())?;
+        let mean = f64::from(others.low).midpoint(others.high.into());
+        let is_far =
+            others.farthest_from(self.moments.mean) > f64::from(TAIL_START) * self.moments.deviation();
+        is_far.then_some(Readings { mean, deviation: others.range() / 2.0 / RARE_RADIUS, usual: Some(usual) })
+    }
+
+    /// The main cluster, if sentinels or outliers make the deviation much larger than its own.
+    fn clustered_readings(&self) -> Option<Readings> {
+        let deviation = self.moments.deviation();
         let within = |cluster: &Moments| {
             self.sample.iter().filter(|value| (cluster.low..=cluster.high).contains(value)).count()
         };
         let common = self.cluster_of(&self.sample).filter(|cluster| 2 * within(cluster) >= SAMPLE_SIZE);
         let Some(cluster) = common.or_else(|| self.cluster_of(&self.distinct)) else {
             // A sample with an outlier in it can close the gap for a while.
-            return self.readings.filter(|_| INFLATION * Moments::of(&self.sample).deviation() < deviation);
+            let is_inflated =
+                Moments::of(&self.sample).is_some_and(|sample| INFLATION * sample.deviation() < deviation);
+            return self.readings.filter(|_| is_inflated);
         };
-        let is_hidden = INFLATION * cluster.deviation() < deviation
-            || (cluster.mean - mean).abs() > f64::from(TAIL_START) * deviation;
-        let median = || *self.sample.clone().select_nth_unstable_by(SAMPLE_SIZE / 2, f32::total_cmp).1;
-        let usual =
-            self.readings.map_or_else(|| (8 * within(&cluster) < SAMPLE_SIZE).then(median), |old| old.usual);
-        is_hidden.then_some(Readings { mean: cluster.mean, deviation: cluster.deviation(), usual })
+        let readings = Readings { mean: cluster.mean, deviation: cluster.deviation(), usual: None };
+        (INFLATION * readings.deviation < deviation).then_some(readings)
     }
 
     /// Standardises the readings, and bends the tails so that the farthest value yet seen just reaches the clip.
@@ -198,7 +219,7 @@ impl Feature {
         self.deviation = deviation;
         let scale = if self.moments.is_constant() || deviation == 0.0 { 1.0 } else { deviation.recip() };
         let beyond = self.moments.farthest_from(mean) * scale - f64::from(TAIL_START);
-        let room = f64::from(CLIP - TAIL_START);
+        let room = if usual.is_some() { 2.0 * RARE_RADIUS } else { CLIP.into() } - f64::from(TAIL_START);
         let (mean, scale) = (mean as f32, scale as f32);
         let slope = ((room / beyond.max(room)) as f32).max(f32::MIN_POSITIVE);
         let shift = usual.map_or(0.0, |usual| -Tails::apply((usual - mean) * scale, slope, 0.0));

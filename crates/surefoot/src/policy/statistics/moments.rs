@@ -80,9 +80,9 @@ impl Moments {
         origins.iter().enumerate().map(column).collect()
     }
 
-    /// Of a few values.
-    pub fn of(values: &[f32]) -> Self {
-        Self::of_columns(&mut Team::default(), values, 1, 0)[0]
+    /// Of a few values, if there are any.
+    pub fn of(values: &[f32]) -> Option<Self> {
+        (!values.is_empty()).then(|| Self::of_columns(&mut Team::default(), values, 1, 0)[0])
     }
 
     /// Takes in `other`, as Chan, Golub and LeVeque (1979) do.
