@@ -24,14 +24,14 @@ class Task:
     options: dict
     episode_steps: int
     mark: float
-    #: What `--plain` finds: the least budget with which each of ten seeds reaches the mark.
+    #: What `--plain` finds: the least budget with which each of 30 seeds reaches the mark.
     budgets: dict
 
 
 TASKS = {
-    "CartPole": Task("CartPole-v1", {}, 500, 475, {"PPO": 10_000, "TRPO": 20_000}),
+    "CartPole": Task("CartPole-v1", {}, 500, 475, {"PPO": 10_000, "TRPO": 160_000}),
     "Pendulum": Task("Pendulum-v1", {}, 200, -200, {"PPO": 160_000, "TRPO": 80_000}),
-    "GridWorld": Task("mdp/GridWorld", {"size": GRID}, 100, 0.85, {"PPO": 5_000, "TRPO": 5_000}),
+    "GridWorld": Task("mdp/GridWorld", {"size": GRID}, 100, 0.85, {"PPO": 5_000, "TRPO": 10_000}),
 }
 
 
@@ -178,7 +178,7 @@ def trial(algorithm, disguise):
 def find_budgets(pool, algorithm):
     for name, task in TASKS.items():
         steps = 5_000
-        while min(pool.starmap(score, [(algorithm, name, None, steps, seed) for seed in range(10)])) < task.mark:
+        while min(pool.starmap(score, [(algorithm, name, None, steps, seed) for seed in range(30)])) < task.mark:
             steps *= 2
         print(f"{algorithm} needs {steps:,} steps for {name}", flush=True)
 

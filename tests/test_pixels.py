@@ -97,7 +97,9 @@ class Switch(Spot):
 
 
 def test_images_work_beside_vectors():
-    agent = quick(sf.PPO, Switch, 20_000, batch_size=32, gamma=0.1, conv_layers=[(4, 4, 4)], learning_rate=3e-3)
+    agent = quick(
+        sf.PPO, Switch, 20_000, batch_size=32, gamma=0.1, conv_layers=[(4, 4, 4)], net_arch=[32], learning_rate=5e-3
+    )
     assert sf.evaluate(agent, Switch).mean > 7
 
 

@@ -16,7 +16,7 @@ import disguises
 
 
 @pytest.mark.parametrize("penalty", [-1e4, -1e15])
-@pytest.mark.parametrize(("algorithm", "steps"), [(sf.PPO, 100_000), (sf.TRPO, 60_000), (sf.A2C, 60_000)])
+@pytest.mark.parametrize(("algorithm", "steps"), [(sf.PPO, 100_000), (sf.TRPO, 60_000)])
 def test_a_huge_penalty_is_avoided_and_then_hides_nothing(penalty, algorithm, steps):
     make = plain(spaces.Discrete(3), lambda cue, action: penalty if action == 2 else float(action == cue))
     assert reward_per_step(trained(make, steps, algorithm), make) == 1

@@ -86,3 +86,27 @@ impl RewardScale {
         is_stale
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The steps of ordinary rewards after `huge` until values of its size count as stale, in batches of 128.
+    fn patience(huge: f64, ordinary: f64) -> Option<usize> {
+        let batch = |reward| Rollout { rewards: vec![reward; 128], ..Rollout::default() };
+        let mut scale = RewardScale::default();
+        // With small batches, the unit catches up only a few batches later.
+        assert!(!scale.are_values_stale(&batch(huge), 0.99, 100, 1.0));
+        assert!(!scale.are_values_stale(&batch(ordinary), 0.99, 100, 0.0));
+        let count = (1..1000).find(|_| scale.are_values_stale(&batch(ordinary), 0.99, 100, huge.abs()));
+        count.map(|count| 128 * count)
+    }
+
+    #[test]
+    fn values_go_stale_only_when_they_hide_the_present_rewards() {
+        assert_eq!(patience(-1e9, 1.0), Some(2048));
+        assert_eq!(patience(1e9, -1.0), Some(32_768));
+        assert_eq!(patience(-150.0, 1.0), None);
+        assert_eq!(patience(-1e9, 0.0), None);
+    }
+}

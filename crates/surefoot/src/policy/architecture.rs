@@ -190,9 +190,9 @@ impl Architecture {
         let widths: Vec<usize> = [&[features], hidden, &[head.outputs]].concat();
         let weights = match encoder.user_features() {
             Some(features) => features.count(),
-            None => widths
-                .windows(2)
-                .fold(convolved, |sum, pair| sum.saturating_add(pair[0].saturating_mul(pair[1]))),
+            None => widths.array_windows().fold(convolved, |sum, &[inputs, outputs]| {
+                sum.saturating_add(inputs.saturating_mul(outputs))
+            }),
         };
         if weights > max_parameters || inputs > Space::MAX_SIZE {
             refuse!(

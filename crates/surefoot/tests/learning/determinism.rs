@@ -72,7 +72,7 @@ fn interruptions_and_resumes_leave_no_trace() {
         while let Err(error) =
             broken.learn_until(STEPS, &Fuse(patience.into()), |_| ControlFlow::Continue(()))
         {
-            assert!(matches!(error, Error::Interrupted), "{error}");
+            std::assert_matches!(error, Error::Interrupted);
             patience += 1 + patience / 4;
             if patience % 2 == 0 {
                 let run = Resumable::open(folder.path()).unwrap();
