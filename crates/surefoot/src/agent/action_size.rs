@@ -14,6 +14,8 @@ const PATIENCE: usize = 4;
 const GREATEST_BLIND_SIZE: f32 = 1024.0;
 /// Returns count as equal within this share of the largest gain over resting.
 const TOLERANCE: f64 = 0.01;
+/// The share of a return that may be rounding error.
+const ROUNDING: f64 = 1e-6;
 
 /// The episodes at one size.
 type Level = Vec<SweepEpisode>;
@@ -56,7 +58,7 @@ impl Ladder {
         let base = total(&self.resting[start], horizon);
         self.levels.iter().map(move |level| {
             let gain = total(&level[start], horizon) - base;
-            (level[start].size, if gain.abs() > 1e-6 * base.abs() { gain } else { 0.0 })
+            (level[start].size, if gain.abs() > ROUNDING * base.abs() { gain } else { 0.0 })
         })
     }
 
@@ -74,7 +76,10 @@ impl Ladder {
             let tolerance = TOLERANCE * starts().map(most).fold(0.0, f64::max);
             starts().filter(move |&start| most(start) > tolerance).filter_map(move |start| {
                 let enough = most(start) - tolerance;
-                self.gains(start, horizon).find(|&(_, gain)| gain >= enough).map(|(size, _)| size)
+                let mut best = self.gains(start, horizon).skip_while(|&(_, gain)| gain < enough);
+                let (size, _) = best.next()?;
+                // Where larger sizes tie, the clip lies between this size and the one before.
+                Some(if best.next().is_some_and(|(_, gain)| gain >= enough) { size / 2.0 } else { size })
             })
         });
         sizes.reduce(f32::max)
@@ -82,16 +87,16 @@ impl Ladder {
 
     /// Adds ever larger sizes from 1 on, and says whether they stopped getting better.
     fn climb(&mut self, play: &mut impl FnMut(f32) -> Result<Level>) -> Result<bool> {
-        let (mut size, mut failures, mut last) = (1.0, 0, f64::INFINITY);
+        let (mut size, mut failures, mut last) = (1.0, 0, f64::MIN);
         while failures < PATIENCE && size <= GREATEST_SIZE {
             let level = play(size)?;
             let sum: f64 = level.iter().map(|episode| total(episode, SWEEP_STEPS)).sum();
             self.levels.push(level);
             failures = match self.best() {
                 _ if !sum.is_finite() => PATIENCE,
-                Some(best) if best > size / 2.0 => 0,
+                Some(best) if best > size / 4.0 => 0,
                 None if size >= GREATEST_BLIND_SIZE => PATIENCE,
-                None if sum >= last => 0,
+                None if sum >= last - ROUNDING * last.abs() => 0,
                 _ => failures + 1,
             };
             (size, last) = (2.0 * size, sum);

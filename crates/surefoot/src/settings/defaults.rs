@@ -64,6 +64,7 @@ impl Settings {
             // The critic learns from the whole trunk, and the policy only from the states with branches.
             self.fit_critic_apart(8, 128);
         }
+        self.min_updates = self.min_updates.filter(|_| self.can_split_iterations());
         if self.features != FeatureKind::None {
             self.policy = PolicyKind::Linear;
         }

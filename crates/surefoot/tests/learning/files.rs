@@ -65,7 +65,7 @@ fn no_truncation_or_flipped_bit_changes_a_policy_unnoticed() {
 fn a_newer_version_or_another_kind_of_file_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let mut bytes = small_run(folder.path()).policy().to_bytes();
-    let version = br#"version\":1"#;
+    let version = br#"version\":2"#;
     let at = bytes.windows(version.len()).position(|window| window == version).unwrap();
     bytes[at + version.len() - 1] = b'9';
     assert_refused(Policy::from_bytes(&bytes, &Default::default()), "newer format version 9");

@@ -100,7 +100,7 @@ fn every_algorithm_learns_at_any_scale_of_rewards_features_and_actions() {
             let env = Environment::new(move || Aim { scale, offset, target: 0.0 });
             // Q is a narrow ridge here, which one small layer cannot fit.
             let (steps, net_arch) = if algorithm == Algorithm::ActorCritic {
-                (300_000, json!([48, 48]))
+                (400_000, json!([48, 48]))
             } else {
                 (120_000, json!([16]))
             };

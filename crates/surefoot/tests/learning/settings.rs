@@ -112,7 +112,8 @@ fn the_normaliser_stops_moving_once_the_steps_have_shrunk_by_half() {
         agent.history().iter().map(|record| record.normalizer_kl.is_some()).collect::<Vec<_>>()
     };
     for algorithm in [Algorithm::Trpo, Algorithm::Ppo] {
-        assert_eq!(moves(algorithm, json!({})), [false, true, true, true, true, false, false, false]);
+        // The fifth batch is collected at exactly half, and is the last to be taken in.
+        assert_eq!(moves(algorithm, json!({})), [false, true, true, true, true, true, false, false]);
     }
     assert!(moves(Algorithm::Trpo, json!({"kl_schedule": "constant"}))[7]);
 }
