@@ -51,7 +51,8 @@ impl Runner {
         let mut episodes: Vec<_> =
             sizes.iter().map(|size| SweepEpisode { size: size.abs(), rewards: [0.0; SWEEP_STEPS] }).collect();
         stage.start_all(policy, &seeds)?;
-        for step in 0..SWEEP_STEPS {
+        let mut step = 0;
+        while step < SWEEP_STEPS && !stage.active.is_empty() {
             watch.check()?;
             stage.choose(&mut Team::default(), policy, |_, env, distribution, sample| {
                 distribution.sample(&mut rngs[env], sample);
@@ -70,9 +71,7 @@ impl Runner {
                     if is_sound { outcome.reward } else { f64::NEG_INFINITY };
                 Ok(!is_sound || !outcome.status.goes_on())
             })?;
-            if stage.active.is_empty() {
-                break;
-            }
+            step += 1;
         }
         Ok(episodes)
     }
