@@ -191,10 +191,11 @@ def beside_others():
         assert busy not in agent.env_method("node")
 
     ray.shutdown()
-    server = "-m ray.util.client.server --mode legacy --host 127.0.0.1 --address 127.0.0.1:6379"
+    # The head has a client server of its own, on the usual port.
+    server = "-m ray.util.client.server --mode legacy --host 127.0.0.1 --port 10002 --address 127.0.0.1:6379"
     subprocess.Popen([sys.executable, *server.split()])
-    wait_for(lambda: ":10001" in sh("ss -Hltn"), 60)
-    address = "ray://127.0.0.1:10001"
+    wait_for(lambda: ":10002" in sh("ss -Hltn"), 60)
+    address = "ray://127.0.0.1:10002"
     with sf.PPO("CartPole-v1", ray=address, workers=1) as agent:
         alone = sf.PPO("CartPole-v1").learn(2000)
         np.testing.assert_array_equal(agent.learn(2000).parameters(), alone.parameters())
