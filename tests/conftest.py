@@ -1,8 +1,13 @@
+import gymnasium as gym
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# The oldest supported Gymnasium has this task under its earlier id.
+if "Taxi-v4" not in gym.registry:
+    gym.register("Taxi-v4", gym.spec("Taxi-v3").entry_point, max_episode_steps=200)
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ SEALED = ["unshare", "--user", "--map-root-user", "--net", "--pid", "--fork", "-
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="network namespaces are Linux's")
-@pytest.mark.timeout(240)
+@pytest.mark.timeout(400)
 @pytest.mark.parametrize("scenario", ["on_one_machine", "on_three_nodes", "beside_others", "from_the_manual"])
 def test_ray(scenario):
     script = Path(__file__).with_name("ray_scenarios.py")

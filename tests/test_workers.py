@@ -41,6 +41,7 @@ class Sleepy(Match):
         return super().step(action)
 
 
+@pytest.mark.timing
 def test_workers_are_chosen_where_they_pay_and_can_be_had():
     lock = threading.Lock()
     assert sf.PPO(Sleepy, threads=2).config["workers"] == 2
@@ -156,6 +157,7 @@ def test_at_most_n_envs_are_alive_and_all_are_closed(workers, tmp_path):
     assert not list(tmp_path.glob("licence-*"))
 
 
+@pytest.mark.timing
 def test_environments_in_the_middle_of_a_long_step_are_closed_too(tmp_path):
     class Glacial(Match):
         def step(self, action):
