@@ -196,7 +196,7 @@ def study(pool, algorithm, disguises):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plain", action="store_true", help="find the plain tasks' budgets instead")
-    parser.add_argument("--first", type=int, default=30000, help="the first disguise's seed")
+    parser.add_argument("--first", type=int, default=40000, help="the first disguise's seed")
     parser.add_argument("--count", type=int, default=100)
     arguments = parser.parse_args()
     with multiprocessing.Pool(os.cpu_count()) as workers:

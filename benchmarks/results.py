@@ -110,12 +110,19 @@ def mujoco(pool):
 
 
 def untuned(pool):
-    envs = ["InvertedDoublePendulum-v5", "Reacher-v5", "Taxi-v4"]
+    envs = ["InvertedDoublePendulum-v5", "Reacher-v5"]
     table("300k steps", *envs)
     for method in ("TRPO", "PPO"):
         row(
             method, *(", ".join(f"{r:.4g}" for r in scores(pool, method, env, 3e5, seeds=SEEDS[:3])[0]) for env in envs)
         )
+
+
+def taxi(pool):
+    table("Taxi-v4, 300k steps", "Mean of 20 seeds", "Worst seed")
+    for method in ("TRPO", "PPO"):
+        returns, *_ = scores(pool, method, "Taxi-v4", 3e5, 100, range(SEEDS.start, SEEDS.start + 20))
+        row(method, f"{returns.mean():.2f}", f"{returns.min():.2f}")
 
 
 def curve(method, env, grid, seed):
@@ -150,7 +157,7 @@ def curves(pool):
     figure.savefig(Path(__file__).parent.parent / "docs/images/comparison.png", dpi=110)
 
 
-PARTS = {part.__name__: part for part in (classic, locomotion, simpler, spread, long, mujoco, untuned, curves)}
+PARTS = {part.__name__: part for part in (classic, locomotion, simpler, spread, long, mujoco, untuned, taxi, curves)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
