@@ -1,5 +1,6 @@
 """Reading the manual's code blocks, and running its shell lines with budgets that a test can afford."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -25,7 +26,7 @@ def blocks(page, language):
 
 
 def at_root(*words):
-    done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run(words, cwd=ROOT, env=os.environ | {"DEV_BUILD": "1"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -36,7 +37,8 @@ def run_line(line):
         case ["surefoot", *words] | ["cargo", "run", "--release", "--", *words]:
             command(*words, *BRIEF.get(words[0], "").split())
         case ["cargo", "run", "--release", *words]:
-            assert at_root("cargo", "run", *words)
+            # With one package chosen, Cargo would compile it again for other features.
+            assert at_root("cargo", "run", *(words[2:] if words[0] == "-p" else words))
         case ["pip", "install", target, *words]:
             # `scripts/check-installs` installs for real.
             extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]

@@ -150,7 +150,7 @@ def test_a_run_that_has_not_learned_is(draw, count):
 
 
 def test_learning_within_long_episodes_is_no_fault():
-    agent = sf.PPO(lambda: Match(1500), n_envs=1, n_steps=64, gamma=0.1, learning_rate=0.01, workers=0).learn(48_000)
+    agent = sf.PPO(lambda: Match(1500), n_envs=1, n_steps=64, gamma=0.1, learning_rate=2e-3, workers=0).learn(48_000)
     assert agent.history[-1]["episode_return"] > 1400
     assert not faults(agent.report())
 

@@ -11,7 +11,7 @@ import interfaces
 import reports
 import training
 import using
-from timing import ROOT, in_rust
+from timing import IS_TRIAL, ROOT, in_rust
 
 PARTS = {part.__name__: part for part in (headlines, interfaces, training, using, exact, reports, conditions)}
 
@@ -22,11 +22,8 @@ parser.add_argument("--rltools", help="RLtools' Pendulum PPO benchmark, built wi
 parser.add_argument("--rejax-python", help="a Python that has Rejax")
 options = parser.parse_args()
 options.wants = lambda name: any(word in name for word in options.rows)
-subprocess.run(
-    ["cargo", "build", "--release", "--quiet", "--bins", "--example", "speed", "--example", "random_steps"],
-    cwd=ROOT,
-    check=True,
-)
+programs = ["--bins", "--example", "speed", "--example", "random_steps"]
+subprocess.run(["cargo", "build", "--quiet", *programs, *["--release"] * (not IS_TRIAL)], cwd=ROOT, check=True)
 options.peak = 1e10 * os.cpu_count() / min(in_rust("peak") for _ in range(3))
 print(f"The peak of all cores together is {options.peak / 1e9:.0f} GFLOP/s in f32.")
 for name in options.parts or PARTS:

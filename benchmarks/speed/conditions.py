@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 
-from timing import COMMAND, ENVIRON, ROOT, once, output, row, table
+from timing import BUILD, COMMAND, ENVIRON, once, output, row, table
 
 
 def cost(*commands, **environ):
@@ -49,7 +49,7 @@ def crowded(algorithm):
 
 def exact(name, size):
     job = f'{{"work": "exact", "env": "{name}", "kwargs": {{"size": {size}, "gamma": 0.99}}}}'
-    return [ROOT / "target/release/examples/speed", job]
+    return [BUILD / "examples/speed", job]
 
 
 #: Each kind of work, as a command of a factor.

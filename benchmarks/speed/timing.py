@@ -10,7 +10,10 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
-COMMAND = ROOT / "target/release/surefoot"
+#: With DEV_BUILD set, the programs that `cargo test` has built are used, to try a benchmark out.
+IS_TRIAL = "DEV_BUILD" in os.environ
+BUILD = ROOT / "target" / ("debug" if IS_TRIAL else "release")
+COMMAND = BUILD / "surefoot"
 # These would hold a peer's BLAS to an older CPU's kernels.
 ENVIRON = {key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
 
@@ -51,7 +54,7 @@ def call(module, function, python=sys.executable, **arguments):
 
 
 def in_rust(work, **job):
-    return float(output([ROOT / "target/release/examples/speed", json.dumps({"work": work, **job}, default=str)]))
+    return float(output([BUILD / "examples/speed", json.dumps({"work": work, **job}, default=str)]))
 
 
 def flags(settings):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from timing import ROOT, once, output
+from timing import BUILD, once, output
 
 PPO = {"n_steps": 128, "batch_size": 512, "n_epochs": 4}
 TRPO = {"n_steps": 128, "cg_max_steps": 15, "n_critic_updates": 10}
@@ -124,5 +124,5 @@ def gymnasium_steps(env, steps):
 
 def planar_steps(env, steps):
     """The same for 16 planar environments, timed by their Rust example."""
-    words = output([ROOT / "target/release/examples/random_steps", env, str(steps), "16"]).decode().split()
+    words = output([BUILD / "examples/random_steps", env, str(steps), "16"]).decode().split()
     return float(words[words.index("steps/s,") - 1])
