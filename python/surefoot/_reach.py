@@ -40,6 +40,7 @@ _COMPUTING = frozenset({"gymnasium", "jax", "matplotlib", "mujoco", "numba", "nu
 _TALKING = frozenset(
     {"asyncio", "ctypes", "http", "mmap", "multiprocessing", "socket", "subprocess", "urllib", "xmlrpc"}
 )
+_STDLIB = sysconfig.get_path("stdlib")
 _DEFAULTS = ("__defaults__", "__kwdefaults__")
 
 
@@ -52,7 +53,7 @@ def is_users(module: str | None) -> bool:
     file = getattr(sys.modules.get(module or ""), "__file__", None)
     if module == "__main__" or not file:
         return module == "__main__" or (module is not None and module not in sys.modules)
-    is_installed = "-packages" in file or file.startswith(sysconfig.get_path("stdlib"))
+    is_installed = "-packages" in file or file.startswith(_STDLIB)
     return not is_installed and package_of(module) != "surefoot"
 
 
