@@ -62,7 +62,7 @@ def on_one_machine():
     ):
         agent.learn(1)
     doomed = sf.PPO(lambda: Faulty(lambda *_: os._exit(3)), ray="auto", workers=1)
-    with doomed, pytest.raises(sf.SurefootError, match="died 4 times"):
+    with doomed, pytest.raises(sf.SurefootError, match="keeps dying"):
         doomed.learn(1)
     assert ray.is_initialized()
 

@@ -112,12 +112,12 @@ def test_the_batch_goes_to_the_device_once_an_update(monkeypatch):
     from surefoot._torch.engine import Engine
 
     uploads, upload = [], Engine.upload
-    monkeypatch.setattr(Engine, "upload", lambda self, inputs: uploads.append(len(inputs)) or upload(self, inputs))
+    monkeypatch.setattr(Engine, "upload", lambda self, *rows: uploads.append(rows[0]) or upload(self, *rows))
     agent = sf.TRPO("CartPole-v1", device="cpu")
     batch = agent.collect()
     uploads.clear()
     agent.update(batch)
-    assert uploads == [len(batch) * 4] * 2
+    assert uploads == [len(batch)] * 2
 
 
 def test_mistakes_are_named_and_a_failed_pass_changes_nothing():

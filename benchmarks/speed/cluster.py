@@ -34,7 +34,7 @@ def scaling():
 
 def hopper():
     import surefoot as sf
-    from surefoot._ray.actors import Actor
+    from surefoot._remote_worker import RemoteWorker
 
     with (
         sf.PPO("Hopper-v5", workers=2, n_envs=16, **PPO) as local,
@@ -44,9 +44,9 @@ def hopper():
         rates = [[speed(agent, 8192) for agent in (local, remote)] for _ in range(8)][1:]
         here, there = (statistics.median(column) for column in zip(*rates, strict=True))
         print(f"Hopper-v5: {here:.0f} steps/s in workers and {there:.0f} on Ray, {100 * (1 - there / here):.1f}% less")
-        sizes, submit, poll = [], Actor.submit, Actor.poll
-        Actor.submit = lambda self, kind, payload: sizes.append(len(payload)) or submit(self, kind, payload)
-        Actor.poll = lambda self: (result := poll(self), result[1] and sizes.append(len(result[1][0])))[0]
+        sizes, submit, poll = [], RemoteWorker.submit, RemoteWorker.poll
+        RemoteWorker.submit = lambda self, kind, payload: sizes.append(len(payload)) or submit(self, kind, payload)
+        RemoteWorker.poll = lambda self: (result := poll(self), result[1] and sizes.append(len(result[1][0])))[0]
         before, last = remote.learn(1).history[-2:]
         learning = last["seconds"] - before["seconds"] - last["collect_seconds"]
         print(f"An iteration of 2,048 steps: {sizes[0]:,} bytes out, {sum(sizes[2:]):,} back, ", end="")

@@ -17,12 +17,12 @@ from numpy.typing import ArrayLike, NDArray
 from surefoot import _native
 from surefoot._arguments import plain, whole
 from surefoot._follow_up import resume_call
+from surefoot._gym_source import GymSource
 from surefoot._modules import Modules
 from surefoot._policy import Acting, Policy
 from surefoot._report import Report
 from surefoot._signals import stop_on_sigterm
 from surefoot._sources import EnvLike, Source, open_source
-from surefoot._supply import Supply
 from surefoot._user_code import BaselineLike, FeaturesLike, bind, split
 
 Record = dict[str, Any]
@@ -84,7 +84,7 @@ class Agent(Acting):
 
     def _adopt(self, native: _native.Agent, source: Source, modules: Modules) -> None:
         self._agent, self._policy, self._modules = native, native.policy, modules
-        self._supply = source.supply and source.supply.latest
+        self._supply = source.gym_source and source.gym_source.latest
         self._history: list[Record] = []
         self._kept: dict[str, Any] = {}
         self._config = native.status()[1]
@@ -250,7 +250,7 @@ class Agent(Acting):
         """Q of every action, for a Q critic over a `Discrete` space."""
         return self._critic().action_values(observation)
 
-    def _with_envs(self, action: Callable[[Supply], list[Any]]) -> list[Any]:
+    def _with_envs(self, action: Callable[[GymSource], list[Any]]) -> list[Any]:
         if self._supply is None:
             raise _native.SurefootError(
                 "a built-in environment has no Python methods: pass a function that makes Gymnasium's"
@@ -262,15 +262,15 @@ class Agent(Acting):
 
         What it changes also holds in periodic evaluation, after a restart and after a resume, without another call.
         """
-        return self._with_envs(lambda supply: supply.change(name, args, kwargs))
+        return self._with_envs(lambda gym_source: gym_source.change(name, args, kwargs))
 
     def get_attr(self, name: str) -> list[Any]:
         """An attribute of each training environment."""
-        return self._with_envs(lambda supply: supply.read(name))
+        return self._with_envs(lambda gym_source: gym_source.read(name))
 
     def set_attr(self, name: str, value: Any) -> None:
         """Sets an attribute of each training environment. The change lasts as those of `env_method` do."""
-        self._with_envs(lambda supply: supply.change(name, (value,), None))
+        self._with_envs(lambda gym_source: gym_source.change(name, (value,), None))
 
     def close(self) -> None:
         """Saves the run and closes the environments and workers. The agent can still predict and save."""

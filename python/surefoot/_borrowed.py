@@ -13,7 +13,7 @@ from surefoot._bytecode import overwritten_by_reset
 from surefoot._checksum import checksum
 from surefoot._wrappers import layers
 
-_LOANS: "weakref.WeakSet[Loan]" = weakref.WeakSet()
+_LOANS: "weakref.WeakSet[BorrowedEnv]" = weakref.WeakSet()
 
 
 def members(env: Any) -> list[Any]:
@@ -37,7 +37,7 @@ def _episode_state(env: Any) -> dict[object, int]:
     }
 
 
-class Loan:
+class BorrowedEnv:
     """Tells whether something other than training has played in `env` since training last did."""
 
     def __init__(self, env: Any, simulators: list[Any]) -> None:
@@ -77,7 +77,7 @@ class Loan:
 
 
 def is_in_training(env: Any) -> bool:
-    return any(_cores(env) & _cores(loan.env) for loan in list(_LOANS))
+    return any(_cores(env) & _cores(borrowed.env) for borrowed in list(_LOANS))
 
 
 def protect_training(envs: list[Any], simulators: list[Any], forever: bool = False) -> Callable[[], None]:
@@ -86,13 +86,13 @@ def protect_training(envs: list[Any], simulators: list[Any], forever: bool = Fal
     An agent that trains in one of them, or in their `simulators`, goes on from a snapshot or with new episodes.
     """
     ends = contextlib.ExitStack()
-    for loan in list(_LOANS):
-        if any(_cores(env) & _cores(loan.env) for env in envs):
+    for borrowed in list(_LOANS):
+        if any(_cores(env) & _cores(borrowed.env) for env in envs):
             with contextlib.suppress(_snapshots.NoSnapshotError):
                 if not forever:
-                    ends.callback(_snapshots.restore, loan.env, _snapshots.take(loan.env))
+                    ends.callback(_snapshots.restore, borrowed.env, _snapshots.take(borrowed.env))
                     continue
-            loan.is_spoiled = True
-        elif {*map(id, simulators)} & {*map(id, loan.simulators)}:
-            loan.is_spoiled = True
+            borrowed.is_spoiled = True
+        elif {*map(id, simulators)} & {*map(id, borrowed.simulators)}:
+            borrowed.is_spoiled = True
     return ends.close

@@ -17,9 +17,9 @@ import numpy as np
 
 from surefoot._bytecode import attributes, overwritten_by_reset
 from surefoot._checksum import checksum
-from surefoot._mirror import can_be_sent
 from surefoot._plain import Decoder, NotPlainError, encode
 from surefoot._reach import has_fields, is_users, package_of
+from surefoot._script_state import can_be_sent
 from surefoot._wrappers import layers
 
 #: A layer's depth from the innermost, its class's name, and then attributes and keys.

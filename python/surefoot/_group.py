@@ -15,18 +15,15 @@ import numpy as np
 from surefoot import _sharing, _snapshots
 from surefoot._changes import Changes, Path, capture, merge
 from surefoot._instance import Instance
-from surefoot._mirror import Reflection
-from surefoot._native import SurefootError
+from surefoot._native import RestartPolicy, SurefootError
 from surefoot._reach import Reach
+from surefoot._script_state import ScriptCopy
 from surefoot._spaces import describe_both
 from surefoot._streams import Making
 from surefoot._wrappers import RAW_RETURN, layers, normalizes_observations
 
 Env = gym.Env[Any, Any]
 Factory = Callable[[], Env]
-
-#: An environment that fails this often without getting anywhere is broken, not unlucky.
-MAX_FAILURES_IN_A_ROW = 10
 
 
 @dataclass(frozen=True)
@@ -114,11 +111,11 @@ class Group:
         #: What is done once the environments are closed.
         self.undo = contextlib.ExitStack()
         #: In a worker, its view of the script.
-        self.script: Reflection | None = None
+        self.script: ScriptCopy | None = None
         self._instances: list[Instance] = []
         self._has_drawn, self._owns = [False] * len(factories), [True] * len(factories)
         self._seeds: list[int | None] = [None] * len(factories)
-        self._failures = [0] * len(factories)
+        self._restarts = [RestartPolicy(options.restart_crashed) for _ in factories]
         self._unstarted = set(range(len(factories)))
         self._players: dict[int, _sharing.Player] = {}
         self._streams: dict[object, set[str]] = {}
@@ -226,9 +223,8 @@ class Group:
             else:
                 result = self._instances[index].reset(seed)
         except Exception as error:  # noqa: BLE001 (recover raises it again, or restarts)
-            self._failures[index] += 1
             return self.recover(index, error)
-        self._failures[index] = 0
+        self._restarts[index].take_count()
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
             raise self.misbehaviour(
                 index, "reset", ValueError("it is not (obs, info); the old Gym API returned obs alone")
@@ -237,7 +233,7 @@ class Group:
 
     def recover(self, index: int, error: Exception) -> tuple[Any, Any, int]:
         """Replaces an environment that has raised `error`, if that is wanted."""
-        if not self._options.restart_crashed or self._failures[index] >= MAX_FAILURES_IN_A_ROW:
+        if not self._restarts[index].allows_another():
             is_starting = index in self._unstarted or not self._instances[index].has_stepped
             has_rival = is_starting and (index in self._unstarted or isinstance(error, OSError))
             raise failure(f"environment {self._first + index}", error, self._hint(index) * has_rival) from error
@@ -245,7 +241,7 @@ class Group:
         with contextlib.suppress(Exception):
             self._instances[index].env.close()
         self._instances[index] = self._instance(index, self._make(index))
-        # A new seed, or it would walk into the same crash.
+        # A new seed, or it would crash in the same way.
         observation, info, restarts = self.reset(index, int(np.random.default_rng(self._seeds[index]).integers(2**31)))
         return observation, info, restarts + 1
 
@@ -309,7 +305,7 @@ class Group:
         return [env.get_wrapper_attr(name) for env in self.envs] if name is not None else []
 
     def change(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> list[Any]:
-        """The results as for `Supply.change`, each environment's changes, and the error that has stopped it, if any."""
+        """The results as for `GymSource.change`, each environment's changes, and any error that has stopped it."""
         # Copies may hold one object, so all are looked at before any is changed.
         before, results, error = [capture(env) for env in self.envs], [], None
         try:
@@ -319,7 +315,7 @@ class Group:
                     results.append(one.streams.call(one.env.set_wrapper_attr, name, *args))
                 else:
                     results.append(one.streams.call(one.env.get_wrapper_attr(name), *args, **kwargs))
-        except Exception as caught:  # noqa: BLE001 (the supply raises it, once it has the changes so far)
+        except Exception as caught:  # noqa: BLE001 (the source raises it, once it has the changes so far)
             error = caught
         method = None if kwargs is None else name
         changes = [one.tracker.changes_since(old, method) for one, old in zip(self._instances, before, strict=True)]

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from surefoot import _native, _tables
 from surefoot._arguments import plain, whole
+from surefoot._gym_source import find_spec
 from surefoot._policy import Acting, PathLike
-from surefoot._supply import find_spec
 from surefoot._tables import Floats, shaped
 
 

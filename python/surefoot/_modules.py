@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import torch
 
     from surefoot._torch.engine import Engine
-    from surefoot._torch.own import Own
+    from surefoot._torch.user_module import UserModule
 
     Module: TypeAlias = torch.nn.Module
 else:
@@ -46,7 +46,7 @@ class Modules:
             raise ValueError("the policy and the critic share parameters, and each needs its own")
         self._device: torch.device | None = None
         self._is_auto = False
-        self._wrapped: dict[str, Own] = {}
+        self._wrapped: dict[str, UserModule] = {}
 
     def on(self, device: str) -> Self:
         self._device, self._is_auto = None, device == "auto"
@@ -59,24 +59,24 @@ class Modules:
             self._device = pinned(device)
         return self
 
-    def own(self, blueprint: dict[str, Any]) -> "Own | None":
-        if (module := self.given.get(blueprint["role"])) is None:
+    def own(self, spec: dict[str, Any]) -> "UserModule | None":
+        if (module := self.given.get(spec["role"])) is None:
             return None
-        from surefoot._torch.own import Own
+        from surefoot._torch.user_module import UserModule
 
-        own = Own(module, blueprint, self._device)
+        own = UserModule(module, spec, self._device)
         if self._is_auto and own.device.type == "cpu" and (device := _gpu()) and own.row_work() >= _GPU_WORK:
-            own = Own(module, blueprint, device)
-        self._wrapped[blueprint["role"]] = own
+            own = UserModule(module, spec, device)
+        self._wrapped[spec["role"]] = own
         return own
 
-    def mirror(self, blueprint: dict[str, Any], layers: dict[str, Any], tensors: Sequence[Any]) -> "Engine | None":
-        device = _gpu() if self._is_auto and layers["row_work"] >= _GPU_WORK else self._device
+    def mirror(self, spec: dict[str, Any], network: dict[str, Any], tensors: Sequence[Any]) -> "Engine | None":
+        device = _gpu() if self._is_auto and network["row_work"] >= _GPU_WORK else self._device
         if device is None:
             return None
         from surefoot._torch.builtin import mirror
 
-        return mirror(blueprint, layers, tensors, device)
+        return mirror(spec, network, tensors, device)
 
     def write_back(self, role: str, parameters: NDArray[np.float32]) -> None:
         """Gives the user's module the weights that have been learned or loaded."""

@@ -9,10 +9,10 @@ from gymnasium.envs import registration
 
 from surefoot import _atari, _native, _record, _registration
 from surefoot._arguments import plain
+from surefoot._gym_source import GymSource, find_spec
 from surefoot._mdp import FiniteMDP
 from surefoot._policy import PathLike
 from surefoot._recipe import Recipe
-from surefoot._supply import Supply, find_spec
 from surefoot._vector import is_vector_env
 
 EnvLike: TypeAlias = (
@@ -38,7 +38,7 @@ class Origin:
     """How another machine can make a source again."""
 
     #: For Python environments.
-    supply: Supply | None = None
+    gym_source: GymSource | None = None
     #: For a built-in one, its name and options.
     builtin: tuple[Any, ...] = ()
     #: The keywords of `resume` that pass the user's own code.
@@ -54,15 +54,15 @@ class Origin:
 
 class Source:
     def __init__(self, native: _native.Source, origin: Origin) -> None:
-        self.native, self.origin, self.supply = native.portable(origin.connect), origin, origin.supply
+        self.native, self.origin, self.gym_source = native.with_cluster(origin.connect), origin, origin.gym_source
 
     def spec(self) -> dict[str, Any]:
-        return self.supply.spec() if self.supply else _native.Builtin(self.native, 1).spec
+        return self.gym_source.spec() if self.gym_source else _native.Builtin(self.native, 1).spec
 
     def close(self) -> None:
         """Closes what was made only to learn the spaces."""
-        if self.supply:
-            self.supply.close_spare()
+        if self.gym_source:
+            self.gym_source.close_spare()
 
 
 def open_source(env: EnvLike, kwargs: dict[str, Any] | None) -> Source:
@@ -74,9 +74,9 @@ def open_source(env: EnvLike, kwargs: dict[str, Any] | None) -> Source:
             raise ValueError("env_kwargs are for making an environment, and this one is made already")
         if isinstance(env, FiniteMDP):
             return Source(env._native.source(), Origin())
-        return python_source(Supply(Recipe(given=env)))
+        return python_source(GymSource(Recipe(given=env)))
     if callable(env) or (isinstance(env, list | tuple) and env and all(callable(make) for make in env)):
-        return python_source(Supply(Recipe(makers=env, kwargs=kwargs)))
+        return python_source(GymSource(Recipe(makers=env, kwargs=kwargs)))
     raise TypeError(
         "env must be a name, a function or class that makes a gymnasium.Env, a list of such functions, "
         f"a gymnasium.Env, a gymnasium.vector.VectorEnv or a FiniteMDP, not {env!r}"
@@ -100,8 +100,8 @@ def reopen_source(
     return open_source(env, recorded | (kwargs or {}))
 
 
-def python_source(supply: Supply) -> Source:
-    return Source(_native.Source.python(supply, lambda run: python_source(run).native), Origin(supply))
+def python_source(gym_source: GymSource) -> Source:
+    return Source(_native.Source.python(gym_source, lambda run: python_source(run).native), Origin(gym_source))
 
 
 def builtin_source(name: str, options: dict[str, Any]) -> Source:
@@ -114,7 +114,7 @@ def _named(name: str, kwargs: dict[str, Any]) -> Source:
         return builtin_source(name, {key: plain(key, value) for key, value in kwargs.items()})
     spec = find_spec(name)
     kwargs = _atari.preprocessing(spec, kwargs) or kwargs
-    return python_source(Supply(Recipe(spec=spec, kwargs=kwargs, name=name)))
+    return python_source(GymSource(Recipe(spec=spec, kwargs=kwargs, name=name)))
 
 
 def _is_original(spec: registration.EnvSpec, kwargs: dict[str, Any]) -> bool:

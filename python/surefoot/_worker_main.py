@@ -11,19 +11,19 @@ import time
 from typing import IO, Any, NoReturn
 
 from surefoot import _native
-from surefoot._station import Station, portable
-from surefoot._workers import PULSE_SECONDS
+from surefoot._remote_worker import HEARTBEAT_SECONDS
+from surefoot._worker_host import WorkerHost, picklable
 
 #: The seconds that an orphaned worker has to close its environments.
 _GRACE_SECONDS = 1.0
 
 
-class _Server(Station):
+class _Server(WorkerHost):
     def __init__(self, answers: IO[bytes]) -> None:
         super().__init__()
         self._answers, self._writing = answers, threading.Lock()
         self._inbox: queue.SimpleQueue[tuple[int, str, Any] | None] = queue.SimpleQueue()
-        # Makes "a newer request has come" and "the runner is cancelled" change together.
+        # Makes "a newer request has come" and "the worker is cancelled" change together.
         self._turn = threading.Lock()
         self._main_thread, self._busy = threading.get_ident(), False
 
@@ -40,8 +40,8 @@ class _Server(Station):
                 message = None
             with self._turn:
                 self._inbox.put(message)
-                if self.runner:
-                    self.runner.set_cancelled(True)
+                if self.worker:
+                    self.worker.set_cancelled(True)
             if message is None:
                 # The environments should be closed now, not after a step that may take minutes.
                 if hasattr(signal, "SIGUSR1"):
@@ -52,35 +52,32 @@ class _Server(Station):
         if self._busy:
             raise KeyboardInterrupt
 
-    def beat(self) -> NoReturn:
+    def send_heartbeats(self) -> NoReturn:
         reported = 0
         while True:
-            time.sleep(PULSE_SECONDS)
-            if self.runner and (pulse := self.runner.pulse()) != reported:
-                self._send(0, "pulse", pulse - reported)
-                reported = pulse
+            time.sleep(HEARTBEAT_SECONDS)
+            if self.worker and (heartbeat := self.worker.heartbeat()) != reported:
+                self._send(0, "heartbeat", heartbeat - reported)
+                reported = heartbeat
 
     def run(self) -> None:
         while message := self._inbox.get():
-            number, kind, payload = message
+            number, method, arguments = message
             with self._turn:
-                if self.runner:
-                    self.runner.set_cancelled(not self._inbox.empty())
+                if self.worker:
+                    self.worker.set_cancelled(not self._inbox.empty())
             try:
-                self._send(number, "answer", self._interruptibly(kind, payload))
+                self._send(number, "answer", self._interruptibly(method, arguments))
             except BaseException as error:  # noqa: BLE001 (the parent raises it)
-                self._send(number, "error", portable(error, kind == "start"))
+                self._send(number, "error", picklable(error, method == "start"))
             # A request holds a whole policy, and must not wait here beside the next one.
-            del message, payload
+            del message, arguments
         self.close()
 
-    def _interruptibly(self, kind: str, payload: Any) -> bytes | None:
+    def _interruptibly(self, method: str, arguments: tuple[Any, ...]) -> Any:
         try:
             self._busy = True
-            if kind != "start":
-                return self.handle(kind, payload)
-            self.start(*payload)
-            return None
+            return getattr(self, method)(*arguments)
         finally:
             self._busy = False
 
@@ -91,7 +88,7 @@ def serve(requests: IO[bytes], answers: IO[bytes], parent: int) -> NoReturn:
     if hasattr(signal, "SIGUSR1"):
         signal.signal(signal.SIGUSR1, server.abandon)
     threading.Thread(target=server.listen, args=(requests,), daemon=True).start()
-    threading.Thread(target=server.beat, daemon=True).start()
+    threading.Thread(target=server.send_heartbeats, daemon=True).start()
     try:
         server.run()
     finally:

@@ -68,7 +68,7 @@ enum Command {
     /// Film a policy
     Play(eval::Play),
     /// Compare and diagnose runs, here and in one HTML file
-    Report(report::Report),
+    Report(report::ReportCommand),
     /// Write a policy as an ONNX graph, from raw observation to ready action
     Export(export::Export),
     /// Look for the usual mistakes in an environment; the exit code is 1 if there is one

@@ -9,7 +9,7 @@ use surefoot::Result;
 use crate::output::Output;
 
 #[derive(Args)]
-pub struct Report {
+pub struct ReportCommand {
     /// Run folders, or folders with runs below them
     #[arg(required = true)]
     folders: Vec<PathBuf>,
@@ -18,7 +18,7 @@ pub struct Report {
     out: Option<PathBuf>,
 }
 
-impl Report {
+impl ReportCommand {
     pub fn run(self) -> Result<Output> {
         let report = surefoot::report::Report::read(&self.folders)?;
         let path = self.out.unwrap_or_else(|| surefoot::report::Report::usual_path(&self.folders));

@@ -139,7 +139,7 @@ fn learn(mut agent: Agent, name: &EnvName, env: &Environment, total: u64, host: 
     }
     outcome?;
     let last = agent.history().last().cloned().unwrap_or_default();
-    let findings = agent.report().groups.remove(0).runs.remove(0).findings;
+    let findings = agent.saved_report().map_or(&[][..], |report| &report.groups[0].runs[0].findings);
     let text = format!(
         "Trained for {} steps in {:.2} s. Mean return of the last episodes: {}\n{}The policy is {}\nThe report is {}\nTo score it: {}",
         HumanCount(last.steps),

@@ -1,11 +1,12 @@
 //! The nonlinearities of hidden layers.
 
 use fearless_simd::prelude::*;
-
-use crate::kernel::math;
+use serde::{Deserialize, Serialize};
+use surefoot_simd::math;
 
 /// A nonlinearity. Each maps 0 to 0, so padding stays zero, and has a slope that follows from its output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Activation {
     /// tanh x
     Tanh,

@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::Serialize;
 use surefoot_simd::SimdLevel;
 
 use crate::buffer::{Buffer, padded};
@@ -15,7 +16,7 @@ use crate::kernel::product::{Finish, Product, Start};
 use crate::layout::TensorLayout;
 
 /// A square convolution without padding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Filter {
     /// The channels that it makes.
     pub channels: usize,
@@ -39,7 +40,7 @@ impl Filter {
 /// How an image lies in memory: `planes` one after another, each with `depth` channels side by side.
 ///
 /// Channels-first is a plane per channel, and channels-last is one plane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Picture {
     /// The number of planes.
     pub planes: usize,

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use surefoot_simd::SimdLevel;
+
+use crate::activation::Activation;
 use crate::buffer::{Buffer, padded, stride};
 use crate::kernel::narrow::{add_dots, add_rows};
 use crate::kernel::places::Strided;
@@ -9,7 +12,6 @@ use crate::kernel::product::{Finish, Product, Start};
 use crate::kernel::transpose::transpose;
 use crate::layout::TensorLayout;
 use crate::model::CACHED_PARAMETERS;
-use surefoot_simd::SimdLevel;
 
 /// Up to this many outputs, dot products beat a product that leaves most lanes empty.
 const NARROW_OUTPUTS: usize = 4;
@@ -18,6 +20,9 @@ const BAND_ROWS: usize = 96;
 /// z = x·W + b, on rows that are [`stride`] floats apart.
 #[derive(Clone, Debug)]
 pub(crate) struct Dense {
+    name: String,
+    /// What follows it.
+    pub activation: Option<Activation>,
     pub inputs: usize,
     pub outputs: usize,
     /// A narrow layer stores a row of weights per output; any other stores a row per input.
@@ -28,11 +33,27 @@ pub(crate) struct Dense {
 }
 
 impl Dense {
-    /// A layer whose parameters start at `offset`. Only a last layer can be narrow, as that has no activation.
-    pub fn new(inputs: usize, outputs: usize, is_last: bool, offset: usize, level: SimdLevel) -> Self {
-        let narrow = is_last && outputs <= NARROW_OUTPUTS;
+    /// A layer whose parameters start at `offset`.
+    pub fn new(
+        name: &str,
+        [inputs, outputs]: [usize; 2],
+        activation: Option<Activation>,
+        offset: usize,
+        level: SimdLevel,
+    ) -> Self {
+        // Dot products apply no activation.
+        let narrow = activation.is_none() && outputs <= NARROW_OUTPUTS;
         let end = offset + if narrow { outputs * stride(inputs) } else { inputs * stride(outputs) };
-        Self { inputs, outputs, narrow, weights: offset..end, bias: end..end + padded(outputs), level }
+        Self {
+            name: name.into(),
+            activation,
+            inputs,
+            outputs,
+            narrow,
+            weights: offset..end,
+            bias: end..end + padded(outputs),
+            level,
+        }
     }
 
     /// The layer's part of the flat parameters.
@@ -45,7 +66,8 @@ impl Dense {
         if self.narrow { [stride(self.inputs), 1] } else { [1, stride(self.outputs)] }
     }
 
-    pub fn tensors(&self, name: &str) -> [TensorLayout; 2] {
+    pub fn tensors(&self) -> [TensorLayout; 2] {
+        let name = &self.name;
         let weight = TensorLayout {
             name: format!("{name}.weight"),
             shape: vec![self.outputs, self.inputs],

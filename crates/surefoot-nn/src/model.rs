@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use crate::buffer::Buffer;
+use crate::engine::{Failure, FixedTensor, Handle};
 use crate::kernel::pixels::PixelScale;
 use crate::kernel::vector::copy;
 use crate::layout::TensorLayout;
-use crate::offload::{Failure, FixedTensor, Handle};
+use crate::rows::{RowWidth, Rows, RowsRef};
 
 /// The most parameters that stay in a core's own cache, with their transposes and their gradient.
 pub(crate) const CACHED_PARAMETERS: usize = 100_000;
@@ -17,8 +18,9 @@ pub struct Tape {
     pub(crate) rows: usize,
     /// The input of each dense layer.
     pub(crate) inputs: Vec<Buffer>,
-    /// What each tower of convolutions keeps.
-    pub(crate) traces: Vec<Buffer>,
+    /// The rows of inputs, if they have images, and the outputs of each image's convolutions.
+    pub(crate) images: Rows,
+    pub(crate) maps: Vec<Buffer>,
     /// What another engine keeps, in place of the rest.
     pub(crate) foreign: Option<Handle>,
 }
@@ -29,17 +31,19 @@ impl Tape {
         self.inputs.resize_with(layers, Buffer::default);
     }
 
-    /// Makes room for `layers` layers, and gathers `rows` of `width` floats, `stride` apart, as the first input.
-    pub(crate) fn start(&mut self, layers: usize, inputs: &[f32], rows: &[u32], width: usize, stride: usize) {
+    /// Makes room for `layers` layers, and gathers the floats of `rows`, `stride` apart, as the first input.
+    pub(crate) fn start(&mut self, layers: usize, inputs: RowsRef, rows: &[u32], stride: usize) {
+        let width = inputs.width.floats;
         self.prepare(layers, rows.len());
         let first = self.inputs[0].grow(rows.len() * stride);
         for (index, &row) in rows.iter().enumerate() {
-            copy(&mut first[index * stride..][..width], &inputs[row as usize * width..][..width]);
+            copy(&mut first[index * stride..][..width], &inputs.floats[row as usize * width..][..width]);
         }
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.inputs.iter().chain(&self.traces).map(|buffer| size_of_val(&**buffer)).sum()
+        let buffers: usize = self.inputs.iter().chain(&self.maps).map(|buffer| size_of_val(&**buffer)).sum();
+        buffers + self.rows * self.images.width.bytes()
     }
 }
 
@@ -50,9 +54,9 @@ pub struct Workspace {
     pub(crate) image: [Buffer; 3],
 }
 
-/// How a model likes its batches cut.
+/// The sizes into which batches are cut for a model.
 #[derive(Clone, Copy, Debug)]
-pub struct Grain {
+pub struct Granularity {
     /// Rows that go through it together.
     pub tile_rows: usize,
     /// The rows that make a shard worth its own gradient and a hand-over to another thread.
@@ -63,7 +67,7 @@ pub struct Grain {
     pub row_work: usize,
 }
 
-impl Grain {
+impl Granularity {
     /// For rows so cheap that a tile's activations should stay in the nearest caches, unless the weights cannot.
     pub(crate) fn of_light_rows(parameters: usize) -> Self {
         let (tile_rows, shard_rows, pair_rows) = match parameters {
@@ -80,8 +84,8 @@ impl Grain {
 /// Parameters, gradients and directions share one flat layout, which may hold padding. Padding is zero and
 /// has zero gradient, so vector arithmetic can ignore it. [`Model::export`] leaves it out.
 pub trait Model: Send + Sync {
-    /// Floats in a row of inputs.
-    fn inputs(&self) -> usize;
+    /// The values in a row of inputs.
+    fn inputs(&self) -> RowWidth;
 
     /// Floats in a row of outputs.
     fn outputs(&self) -> usize;
@@ -108,7 +112,7 @@ pub trait Model: Send + Sync {
     /// Computes the `outputs` of the given `rows` of `inputs`. A row's result never depends on the others.
     fn forward(
         &self,
-        inputs: &[f32],
+        inputs: RowsRef,
         rows: &[u32],
         tape: &mut Tape,
         workspace: &mut Workspace,
@@ -121,16 +125,21 @@ pub trait Model: Send + Sync {
     /// Writes J·`direction` to `outputs`, for the rows on `tape`.
     fn tangent(&self, tape: &Tape, workspace: &mut Workspace, direction: &[f32], outputs: &mut [f32]);
 
-    /// How batches should be cut for it.
-    fn grain(&self) -> Grain {
-        Grain::of_light_rows(self.parameters().len())
+    /// The consecutive steps that it has to see together. A model without memory needs one.
+    fn sequence_length(&self) -> usize {
+        1
     }
 
-    /// Sets how packed pixels among the inputs are scaled.
+    /// How batches should be cut for it.
+    fn granularity(&self) -> Granularity {
+        Granularity::of_light_rows(self.parameters().len())
+    }
+
+    /// Sets how the pixels among the inputs are scaled.
     fn scale_pixels(&mut self, _scale: Option<Arc<PixelScale>>) {}
 
     /// Announces `inputs` that many passes will read, unchanged until the next call.
-    fn hold(&self, _inputs: Option<&[f32]>) {}
+    fn hold(&self, _inputs: Option<RowsRef>) {}
 
     /// What went wrong in a pass since the last call. Only another engine's passes can fail.
     fn take_failure(&self) -> Option<Failure> {

@@ -3,44 +3,27 @@
 use std::sync::Arc;
 
 use rand::Rng;
+use surefoot_simd::SimdLevel;
 
-use crate::activation::Activation;
 use crate::buffer::{Buffer, padded, stride};
+use crate::convolution_stack::{ConvolutionStack, ImageSpan};
 use crate::dense::Dense;
+use crate::feature_extractor::FeatureExtractor;
 use crate::init::orthogonal;
 use crate::kernel::pixels::PixelScale;
 use crate::kernel::product::Finish;
 use crate::kernel::vector::copy;
+use crate::layer::Layer;
 use crate::layout::TensorLayout;
-use crate::model::{Grain, Model, Tape, Workspace};
-use crate::tower::TowerShape;
-use crate::trunk::Trunk;
-use surefoot_simd::SimdLevel;
-
-/// The architecture of a [`Network`].
-#[derive(Clone, Debug, PartialEq)]
-pub struct NetworkShape {
-    /// Floats in a row of inputs.
-    pub inputs: usize,
-    /// The images with which such a row starts.
-    pub towers: Vec<TowerShape>,
-    /// The width of each hidden layer.
-    pub hidden: Vec<usize>,
-    /// The nonlinearity after each hidden layer.
-    pub activation: Activation,
-    /// Outputs of the last layer.
-    pub outputs: usize,
-    /// Further outputs that are parameters themselves, the same for every row.
-    pub constants: usize,
-}
+use crate::model::{Granularity, Model, Tape, Workspace};
+use crate::rows::{RowWidth, RowsRef};
 
 /// A multilayer perceptron or a convolutional network, followed in each row of outputs by learned constants.
 #[derive(Clone)]
 pub struct Network {
-    inputs: usize,
-    trunk: Option<Trunk>,
+    inputs: RowWidth,
+    extractor: Option<FeatureExtractor>,
     layers: Vec<Dense>,
-    activation: Activation,
     constants: usize,
     /// Copies share them until one is edited.
     weights: Arc<Weights>,
@@ -54,22 +37,47 @@ struct Weights {
 }
 
 impl Network {
-    /// A network whose parameters are all zero, running on the instruction set `level`.
-    pub fn zeros(shape: &NetworkShape, level: SimdLevel) -> Self {
-        let trunk = (!shape.towers.is_empty())
-            .then(|| Trunk::new(&shape.towers, shape.inputs, shape.activation, level));
-        let first = trunk.as_ref().map_or((shape.inputs, 0), |trunk| (trunk.features, trunk.parameters));
-        let mut layers = Vec::<Dense>::new();
-        for (index, &outputs) in shape.hidden.iter().chain([&shape.outputs]).enumerate() {
-            let (inputs, offset) = layers.last().map_or(first, |last| (last.outputs, last.span().end));
-            layers.push(Dense::new(inputs, outputs, index == shape.hidden.len(), offset, level));
+    /// The network of `list` with all parameters zero, running on the instruction set `level`.
+    ///
+    /// The list has to end with a dense layer, and its convolutions have to fit their images.
+    pub fn zeros(inputs: RowWidth, list: &[Layer], constants: usize, level: SimdLevel) -> Self {
+        let (mut stacks, mut extractor, mut layers) = (Vec::new(), None, Vec::<Dense>::new());
+        // The inputs that images have taken, the width of the value so far, and the parameters so far.
+        let (mut taken, mut width, mut end) = (RowWidth::default(), inputs.floats, 0);
+        for (index, layer) in list.iter().enumerate() {
+            let activation = Layer::activation_after(list, index);
+            match *layer {
+                Layer::Image { picture, is_bytes } => {
+                    let taken = if is_bytes { &mut taken.pixels } else { &mut taken.floats };
+                    let span = *taken..*taken + picture.size();
+                    *taken = span.end;
+                    let span = if is_bytes { ImageSpan::Pixels(span) } else { ImageSpan::Floats(span) };
+                    stacks.push(ConvolutionStack::new(picture, span, level));
+                }
+                Layer::Convolution { ref name, filter, reaches_edges } => {
+                    let stack = stacks.last_mut().expect("a convolution must follow an image");
+                    end = stack.push(name, filter, reaches_edges, activation, end);
+                }
+                Layer::Concatenate => {
+                    let joined =
+                        FeatureExtractor::new(std::mem::take(&mut stacks), taken.floats..inputs.floats);
+                    width = extractor.insert(joined).features;
+                }
+                Layer::Dense { ref name, outputs } => {
+                    let dense = Dense::new(name, [width, outputs], activation, end, level);
+                    (width, end) = (outputs, dense.span().end);
+                    layers.push(dense);
+                }
+                // Each is part of the kernel before it.
+                Layer::Flatten | Layer::Activation { .. } => {}
+            }
         }
+        assert!(matches!(list.last(), Some(Layer::Dense { .. })), "the last layer must be dense");
         let weights = Weights {
-            flat: Buffer::zeros(layers[layers.len() - 1].span().end + padded(shape.constants)),
+            flat: Buffer::zeros(end + padded(constants)),
             transposed: vec![Buffer::default(); layers.len()],
         };
-        let NetworkShape { inputs, activation, constants, .. } = *shape;
-        let mut network = Self { inputs, trunk, layers, activation, constants, weights: weights.into() };
+        let mut network = Self { inputs, extractor, layers, constants, weights: weights.into() };
         network.edit(&mut |_| ());
         network
     }
@@ -113,7 +121,7 @@ impl Network {
 }
 
 impl Model for Network {
-    fn inputs(&self) -> usize {
+    fn inputs(&self) -> RowWidth {
         self.inputs
     }
 
@@ -128,58 +136,54 @@ impl Model for Network {
     fn edit(&mut self, change: &mut dyn FnMut(&mut [f32])) {
         let Weights { flat, transposed } = Arc::make_mut(&mut self.weights);
         change(flat);
-        self.trunk.iter_mut().for_each(|trunk| trunk.transpose_weights(flat));
-        for (layer, transposed) in self.layers.iter().zip(transposed).skip(self.trunk.is_none().into()) {
+        self.extractor.iter_mut().for_each(|extractor| extractor.transpose_weights(flat));
+        for (layer, transposed) in self.layers.iter().zip(transposed).skip(self.extractor.is_none().into()) {
             layer.transpose_weights(flat, transposed);
         }
     }
 
     fn tensors(&self) -> Vec<TensorLayout> {
-        let layers = self
-            .layers
-            .iter()
-            .enumerate()
-            .flat_map(|(index, layer)| layer.tensors(&format!("layers.{index}")));
+        let layers = self.layers.iter().flat_map(Dense::tensors);
         let constants = TensorLayout::constants(self.constants, self.last().span().end);
-        self.trunk.iter().flat_map(Trunk::tensors).chain(layers).chain(constants).collect()
+        self.extractor.iter().flat_map(FeatureExtractor::tensors).chain(layers).chain(constants).collect()
     }
 
-    fn grain(&self) -> Grain {
-        let light = Grain::of_light_rows(self.weights.flat.len());
+    fn granularity(&self) -> Granularity {
+        let light = Granularity::of_light_rows(self.weights.flat.len());
         // With images the weights are far larger than the caches, so each visit to them has to serve many rows.
-        self.trunk.as_ref().map_or(light, |trunk| Grain {
+        self.extractor.as_ref().map_or(light, |extractor| Granularity {
             tile_rows: 128,
             shard_rows: 128,
             pair_rows: 16,
-            row_work: light.row_work + trunk.work(),
+            row_work: light.row_work + extractor.work(),
         })
     }
 
     fn scale_pixels(&mut self, scale: Option<Arc<PixelScale>>) {
-        self.trunk.iter_mut().for_each(|trunk| trunk.pixels.clone_from(&scale));
+        self.extractor.iter_mut().for_each(|extractor| extractor.pixel_scale.clone_from(&scale));
     }
 
     fn forward(
         &self,
-        inputs: &[f32],
+        inputs: RowsRef,
         rows: &[u32],
         tape: &mut Tape,
         workspace: &mut Workspace,
         outputs: &mut [f32],
     ) {
         let count = rows.len();
-        match &self.trunk {
-            Some(trunk) => {
+        match &self.extractor {
+            Some(extractor) => {
                 tape.prepare(self.layers.len(), count);
-                trunk.forward(&self.weights.flat, inputs, rows, tape, &mut workspace.image[0]);
+                extractor.forward(&self.weights.flat, inputs, rows, tape, &mut workspace.image[0]);
             }
-            None => tape.start(self.layers.len(), inputs, rows, self.inputs, stride(self.inputs)),
+            None => tape.start(self.layers.len(), inputs, rows, stride(self.inputs.floats)),
         }
         let hidden = self.layers.len() - 1;
         for (index, layer) in self.layers[..hidden].iter().enumerate() {
             let (before, after) = tape.inputs.split_at_mut(index + 1);
             let z = after[0].grow(count * stride(layer.outputs));
-            layer.affine(&self.weights.flat, count, &before[index], Finish::Activate(self.activation), z);
+            layer.affine(&self.weights.flat, count, &before[index], Finish::activate(layer.activation), z);
         }
         let z = workspace.dense[0].grow(count * stride(self.last().outputs));
         self.last().affine(&self.weights.flat, count, &tape.inputs[hidden], Finish::Store, z);
@@ -205,8 +209,9 @@ impl Model for Network {
         for (index, layer) in self.layers.iter().enumerate().rev() {
             let x = &tape.inputs[index];
             layer.add_gradient(rows, x, dz, gradient);
-            if index > 0 || self.trunk.is_some() {
-                let finish = if index > 0 { Finish::Chain(self.activation, x) } else { Finish::Store };
+            if index > 0 || self.extractor.is_some() {
+                let finish =
+                    Finish::chain(self.layers[..index].last().and_then(|before| before.activation), x);
                 layer.pull_back(
                     &self.weights.transposed[index],
                     rows,
@@ -217,8 +222,8 @@ impl Model for Network {
                 std::mem::swap(&mut dz, &mut dx);
             }
         }
-        if let Some(trunk) = &self.trunk {
-            trunk.backward(&self.weights.flat, tape, &mut workspace.image, dz, gradient);
+        if let Some(extractor) = &self.extractor {
+            extractor.backward(&self.weights.flat, tape, &mut workspace.image, dz, gradient);
         }
     }
 
@@ -226,17 +231,17 @@ impl Model for Network {
         let rows = tape.rows;
         let [dx, dz] = &mut workspace.dense;
         let (mut dx, mut dz) = (dx, dz);
-        if let Some(trunk) = &self.trunk {
-            let features = dx.grow(rows * stride(trunk.features));
-            trunk.tangent(&self.weights.flat, tape, &mut workspace.image, direction, features);
+        if let Some(extractor) = &self.extractor {
+            let features = dx.grow(rows * stride(extractor.features));
+            extractor.tangent(&self.weights.flat, tape, &mut workspace.image, direction, features);
         }
         for (index, layer) in self.layers.iter().enumerate() {
             // dz = x·dW + db + dx·W, and the network's input has no dx.
             let x = &tape.inputs[index];
             let finish =
-                tape.inputs.get(index + 1).map_or(Finish::Store, |y| Finish::Chain(self.activation, y));
+                tape.inputs.get(index + 1).map_or(Finish::Store, |y| Finish::chain(layer.activation, y));
             let z = dz.grow(rows * stride(layer.outputs));
-            if index == 0 && self.trunk.is_none() {
+            if index == 0 && self.extractor.is_none() {
                 layer.affine(direction, rows, x, finish, z);
             } else {
                 layer.affine(direction, rows, x, Finish::Store, z);
@@ -251,7 +256,7 @@ impl Model for Network {
         let last = self.layers.len() - 1;
         let Weights { flat, transposed } = Arc::make_mut(&mut self.weights);
         self.layers[last].rescale(flat, first, factor, shift);
-        if last > 0 || self.trunk.is_some() {
+        if last > 0 || self.extractor.is_some() {
             self.layers[last].transpose_weights(flat, &mut transposed[last]);
         }
         true

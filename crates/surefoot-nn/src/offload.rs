@@ -2,37 +2,20 @@
 //!
 //! The parameters stay here, so optimisers, line searches and files treat it like any other model.
 
-use std::any::Any;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::buffer::Buffer;
+use crate::engine::{Engine, Failure, FixedTensor, Handle};
 use crate::kernel::pixels::PixelScale;
 use crate::layout::TensorLayout;
-use crate::model::{Grain, Model, Tape, Workspace};
-
-/// Something that lives in an [`Engine`].
-pub type Handle = Arc<dyn Any + Send + Sync>;
-/// Why an [`Engine`] could not do a pass.
-pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+use crate::model::{Granularity, Model, Tape, Workspace};
+use crate::rows::{RowWidth, RowsRef};
 
 /// Up to this many rows, as in acting, the trip to a device costs more than a native pass.
 const NATIVE_ROWS: usize = 64;
-/// The inputs in one tile, which bounds the device's memory for activations.
-const TILE_FLOATS: usize = 1 << 24;
-
-/// A tensor that is no parameter, such as a torch buffer. It may have any type and any values.
-#[derive(Clone, Debug)]
-pub struct FixedTensor {
-    /// Its name in files.
-    pub name: String,
-    /// The type of an element, by its name in the safetensors format.
-    pub dtype: String,
-    /// The length of each axis.
-    pub shape: Vec<usize>,
-    /// The elements, row-major and little-endian.
-    pub bytes: Vec<u8>,
-}
+/// The bytes of input in one tile, which bounds the device's memory for activations.
+const TILE_BYTES: usize = 1 << 26;
 
 /// An affine last layer among flat parameters: outputs = `gain`·((weights + `offset`)·features + biases).
 #[derive(Clone, Debug)]
@@ -64,35 +47,8 @@ pub struct Foreign {
     pub output_layer: Option<OutputLayer>,
 }
 
-/// The three passes of one network, somewhere else.
-pub trait Engine: Send + Sync {
-    /// Takes in flat parameters.
-    fn load(&self, parameters: &[f32], pixels: Option<&PixelScale>) -> Result<Handle, Failure>;
-
-    /// Takes in rows of inputs.
-    fn upload(&self, inputs: &[f32]) -> Result<Handle, Failure>;
-
-    /// Writes the `outputs` of some `rows` of uploaded `inputs`, and returns the pass for the other two.
-    fn forward(
-        &self,
-        weights: &Handle,
-        inputs: &Handle,
-        rows: &[u32],
-        outputs: &mut [f32],
-    ) -> Result<Handle, Failure>;
-
-    /// Adds Jᵀ·`cotangent` to `gradient`.
-    fn backward(&self, pass: &Handle, cotangent: &[f32], gradient: &mut [f32]) -> Result<(), Failure>;
-
-    /// Writes J·`direction` to `outputs`.
-    fn tangent(&self, pass: &Handle, direction: &[f32], outputs: &mut [f32]) -> Result<(), Failure>;
-
-    /// Takes in other values for its fixed tensors, and returns them in its own types.
-    fn restore(&self, tensors: &[FixedTensor]) -> Result<Vec<FixedTensor>, Failure>;
-}
-
 #[derive(Clone)]
-enum Home {
+enum Location {
     /// The same network, which can run here too.
     Native(Box<dyn Model>),
     Foreign(Foreign),
@@ -101,34 +57,34 @@ enum Home {
 #[derive(Default)]
 struct Cache {
     weights: Option<Handle>,
-    /// The address and length of the inputs that are held, and the engine's copy once it is needed.
-    held: Option<((usize, usize), Option<Handle>)>,
+    /// The addresses and number of the inputs that are held, and the engine's copy once it is needed.
+    held: Option<([usize; 3], Option<Handle>)>,
     failure: Option<Failure>,
 }
 
 /// See the module. A pass that fails gives zeros, and [`Model::take_failure`] then says why.
 pub struct Offloaded {
     engine: Arc<dyn Engine>,
-    home: Home,
-    widths: (usize, usize),
+    location: Location,
+    widths: (RowWidth, usize),
     pixels: Option<Arc<PixelScale>>,
     cache: Mutex<Cache>,
 }
 
-fn identity(inputs: &[f32]) -> (usize, usize) {
-    (inputs.as_ptr().addr(), inputs.len())
+fn identity(inputs: RowsRef) -> [usize; 3] {
+    [inputs.pixels.as_ptr().addr(), inputs.floats.as_ptr().addr(), inputs.count()]
 }
 
 impl Offloaded {
     /// `model`, learning in `engine`, which must compute the same function of the same flat parameters.
     pub fn mirror(engine: Arc<dyn Engine>, model: Box<dyn Model>) -> Self {
         let widths = (model.inputs(), model.outputs());
-        Self { engine, home: Home::Native(model), widths, pixels: None, cache: Mutex::default() }
+        Self { engine, location: Location::Native(model), widths, pixels: None, cache: Mutex::default() }
     }
 
-    /// A network that only `engine` can run, with the given floats in a row of inputs and of outputs.
-    pub fn foreign(engine: Arc<dyn Engine>, widths: (usize, usize), network: Foreign) -> Self {
-        Self { engine, home: Home::Foreign(network), widths, pixels: None, cache: Mutex::default() }
+    /// A network that only `engine` can run, with the given widths of a row of inputs and of outputs.
+    pub fn foreign(engine: Arc<dyn Engine>, widths: (RowWidth, usize), network: Foreign) -> Self {
+        Self { engine, location: Location::Foreign(network), widths, pixels: None, cache: Mutex::default() }
     }
 
     fn cache(&self) -> MutexGuard<'_, Cache> {
@@ -142,22 +98,20 @@ impl Offloaded {
         }
     }
 
-    fn is_held(&self, inputs: &[f32]) -> bool {
+    fn is_held(&self, inputs: RowsRef) -> bool {
         self.cache().held.as_ref().is_some_and(|(held, _)| *held == identity(inputs))
     }
 
     // The lock is never held across a call to the engine, which may wait for an interpreter.
-    fn run(&self, inputs: &[f32], rows: &[u32], outputs: &mut [f32]) -> Result<Handle, Failure> {
+    fn run(&self, inputs: RowsRef, rows: &[u32], outputs: &mut [f32]) -> Result<Handle, Failure> {
         let loaded = self.cache().weights.clone();
         let weights =
             loaded.map_or_else(|| self.engine.load(self.parameters(), self.pixels.as_deref()), Ok)?;
         self.cache().weights = Some(weights.clone());
         if !self.is_held(inputs) {
-            let width = self.inputs();
-            let own: Vec<f32> =
-                rows.iter().flat_map(|&row| &inputs[row as usize * width..][..width]).copied().collect();
+            let own = inputs.gather(rows.iter().map(|&row| row as usize));
             let all: Vec<u32> = (0..rows.len() as u32).collect();
-            return self.engine.forward(&weights, &self.engine.upload(&own)?, &all, outputs);
+            return self.engine.forward(&weights, &self.engine.upload(own.view())?, &all, outputs);
         }
         let uploaded = self.cache().held.clone().and_then(|(_, copy)| copy);
         let copy = uploaded.map_or_else(|| self.engine.upload(inputs), Ok)?;
@@ -171,7 +125,7 @@ impl Offloaded {
 }
 
 impl Model for Offloaded {
-    fn inputs(&self) -> usize {
+    fn inputs(&self) -> RowWidth {
         self.widths.0
     }
 
@@ -180,36 +134,36 @@ impl Model for Offloaded {
     }
 
     fn parameters(&self) -> &[f32] {
-        match &self.home {
-            Home::Native(model) => model.parameters(),
-            Home::Foreign(network) => &network.parameters,
+        match &self.location {
+            Location::Native(model) => model.parameters(),
+            Location::Foreign(network) => &network.parameters,
         }
     }
 
     fn edit(&mut self, change: &mut dyn FnMut(&mut [f32])) {
         self.forget_weights();
-        match &mut self.home {
-            Home::Native(model) => model.edit(change),
-            Home::Foreign(network) => change(&mut network.parameters),
+        match &mut self.location {
+            Location::Native(model) => model.edit(change),
+            Location::Foreign(network) => change(&mut network.parameters),
         }
     }
 
     fn tensors(&self) -> Vec<TensorLayout> {
-        match &self.home {
-            Home::Native(model) => model.tensors(),
-            Home::Foreign(network) => network.tensors.clone(),
+        match &self.location {
+            Location::Native(model) => model.tensors(),
+            Location::Foreign(network) => network.tensors.clone(),
         }
     }
 
     fn fixed_tensors(&self) -> &[FixedTensor] {
-        match &self.home {
-            Home::Native(_) => &[],
-            Home::Foreign(network) => &network.fixed,
+        match &self.location {
+            Location::Native(_) => &[],
+            Location::Foreign(network) => &network.fixed,
         }
     }
 
     fn restore_fixed_tensors(&mut self, tensors: &[FixedTensor]) -> Result<(), Failure> {
-        if let Home::Foreign(network) = &mut self.home {
+        if let Location::Foreign(network) = &mut self.location {
             network.fixed = self.engine.restore(tensors)?.into();
         }
         Ok(())
@@ -217,14 +171,14 @@ impl Model for Offloaded {
 
     fn forward(
         &self,
-        inputs: &[f32],
+        inputs: RowsRef,
         rows: &[u32],
         tape: &mut Tape,
         workspace: &mut Workspace,
         outputs: &mut [f32],
     ) {
         tape.foreign = None;
-        if let Home::Native(model) = &self.home
+        if let Location::Native(model) = &self.location
             && rows.len() <= NATIVE_ROWS
             && !self.is_held(inputs)
         {
@@ -239,9 +193,9 @@ impl Model for Offloaded {
     }
 
     fn backward(&self, tape: &Tape, workspace: &mut Workspace, cotangent: &[f32], gradient: &mut [f32]) {
-        match (&tape.foreign, &self.home) {
+        match (&tape.foreign, &self.location) {
             (Some(pass), _) => self.note(self.engine.backward(pass, cotangent, gradient), gradient),
-            (None, Home::Native(model)) if tape.rows > 0 => {
+            (None, Location::Native(model)) if tape.rows > 0 => {
                 model.backward(tape, workspace, cotangent, gradient)
             }
             _ => {}
@@ -249,29 +203,29 @@ impl Model for Offloaded {
     }
 
     fn tangent(&self, tape: &Tape, workspace: &mut Workspace, direction: &[f32], outputs: &mut [f32]) {
-        match (&tape.foreign, &self.home) {
+        match (&tape.foreign, &self.location) {
             (Some(pass), _) => self.note(self.engine.tangent(pass, direction, outputs), outputs),
-            (None, Home::Native(model)) if tape.rows > 0 => {
+            (None, Location::Native(model)) if tape.rows > 0 => {
                 model.tangent(tape, workspace, direction, outputs)
             }
             _ => outputs.fill(0.0),
         }
     }
 
-    fn grain(&self) -> Grain {
-        let tile_rows = (TILE_FLOATS / self.inputs()).clamp(64, 1 << 16);
-        Grain { tile_rows, shard_rows: usize::MAX, pair_rows: usize::MAX, row_work: 0 }
+    fn granularity(&self) -> Granularity {
+        let tile_rows = (TILE_BYTES / self.inputs().bytes()).clamp(64, 1 << 16);
+        Granularity { tile_rows, shard_rows: usize::MAX, pair_rows: usize::MAX, row_work: 0 }
     }
 
     fn scale_pixels(&mut self, scale: Option<Arc<PixelScale>>) {
         self.forget_weights();
-        if let Home::Native(model) = &mut self.home {
+        if let Location::Native(model) = &mut self.location {
             model.scale_pixels(scale.clone());
         }
         self.pixels = scale;
     }
 
-    fn hold(&self, inputs: Option<&[f32]>) {
+    fn hold(&self, inputs: Option<RowsRef>) {
         let _released =
             std::mem::replace(&mut self.cache().held, inputs.map(|inputs| (identity(inputs), None)));
     }
@@ -282,19 +236,19 @@ impl Model for Offloaded {
 
     fn rescale_outputs(&mut self, first: usize, factor: f32, shift: f32) -> bool {
         self.forget_weights();
-        match &mut self.home {
-            Home::Native(model) => model.rescale_outputs(first, factor, shift),
-            Home::Foreign(Foreign { parameters, output_layer: Some(layer), .. }) if first == 0 => {
+        match &mut self.location {
+            Location::Native(model) => model.rescale_outputs(first, factor, shift),
+            Location::Foreign(Foreign { parameters, output_layer: Some(layer), .. }) if first == 0 => {
                 layer.rescale(parameters, factor, shift);
                 true
             }
-            Home::Foreign(_) => false,
+            Location::Foreign(_) => false,
         }
     }
 
     fn duplicate(&self) -> Box<dyn Model> {
         let cache = Mutex::new(Cache { weights: self.cache().weights.clone(), ..Cache::default() });
-        let (engine, home, pixels) = (self.engine.clone(), self.home.clone(), self.pixels.clone());
-        Box::new(Self { engine, home, widths: self.widths, pixels, cache })
+        let (engine, location, pixels) = (self.engine.clone(), self.location.clone(), self.pixels.clone());
+        Box::new(Self { engine, location, widths: self.widths, pixels, cache })
     }
 }

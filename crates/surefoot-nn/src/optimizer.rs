@@ -1,9 +1,10 @@
 //! First-order optimisers. They descend: the gradient is that of a loss.
 
+use surefoot_simd::{SimdLevel, with_simd};
+
 use crate::buffer::Buffer;
 use crate::model::Model;
 use crate::team::Team;
-use surefoot_simd::{SimdLevel, with_simd};
 
 const ADAM_BETAS: (f32, f32) = (0.9, 0.999);
 const RMSPROP_DECAY: f32 = 0.99;
@@ -16,9 +17,9 @@ const SHARED_LEN: usize = 1 << 17;
 pub enum OptimizerKind {
     /// θ ← θ − rate·g
     Sgd,
-    /// Kingma and Ba (2015), with β = (0.9, 0.999) and ε = 10⁻⁵.
+    /// Kingma and Ba (2015), Algorithm 1, with β = (0.9, 0.999) and ε = 10⁻⁵.
     Adam,
-    /// θ ← θ − rate·g / (√v + 10⁻⁵), where v averages g² with decay 0.99.
+    /// θ ← θ − rate·g / (√v + 10⁻⁵), where v averages g² with decay 0.99 (Mnih et al. 2016, eqs. 8 and 9, with ε outside the root).
     RmsProp,
 }
 

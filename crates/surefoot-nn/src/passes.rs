@@ -5,7 +5,8 @@
 
 use crate::buffer::Buffer;
 use crate::kernel::vector;
-use crate::model::{Grain, Model, Tape, Workspace};
+use crate::model::{Granularity, Model, Tape, Workspace};
+use crate::rows::RowsRef;
 use crate::team::Team;
 
 const MAX_SHARDS: usize = 32;
@@ -16,16 +17,16 @@ const SUM_GRAIN: usize = 1 << 15;
 
 /// The number of shards for `rows`: a power of two, which divides evenly among the usual numbers of threads.
 fn shard_count(model: &dyn Model, rows: usize) -> usize {
-    let Grain { shard_rows, pair_rows, .. } = model.grain();
+    let Granularity { shard_rows, pair_rows, .. } = model.granularity();
     let affordable = (BUDGET_BYTES / size_of_val(model.parameters()).max(1)).clamp(1, MAX_SHARDS);
     1 << (rows / shard_rows).max(1 + usize::from(rows >= pair_rows)).min(affordable).ilog2()
 }
 
 /// Some rows of a matrix of inputs.
 #[derive(Clone, Copy)]
-pub struct Batch<'a> {
-    /// Row after row of [`Model::inputs`] floats.
-    pub inputs: &'a [f32],
+pub struct Selection<'a> {
+    /// All rows.
+    pub inputs: RowsRef<'a>,
     /// The rows to use.
     pub rows: &'a [u32],
 }
@@ -58,7 +59,7 @@ struct Shard<Scratch> {
 }
 
 impl<Scratch> Shard<Scratch> {
-    fn forward(&mut self, model: &dyn Model, inputs: &[f32], rows: &[u32], tape: usize) {
+    fn forward(&mut self, model: &dyn Model, inputs: RowsRef, rows: &[u32], tape: usize) {
         if self.tapes.len() <= tape {
             self.tapes.resize_with(tape + 1, Tape::default);
         }
@@ -74,7 +75,7 @@ impl<Scratch> Shard<Scratch> {
     fn evaluate(
         &mut self,
         model: &dyn Model,
-        inputs: &[f32],
+        inputs: RowsRef,
         rows: &[u32],
         objective: impl Fn(&mut Scratch, Tile) -> [f64; 2],
     ) {
@@ -112,8 +113,8 @@ impl Passes {
     }
 
     /// Writes the outputs for every row of `inputs`.
-    pub fn outputs(team: &mut Team, model: &dyn Model, inputs: &[f32], outputs: &mut [f32]) {
-        let (width, grain) = (model.outputs(), model.grain());
+    pub fn outputs(team: &mut Team, model: &dyn Model, inputs: RowsRef, outputs: &mut [f32]) {
+        let (width, grain) = (model.outputs(), model.granularity());
         let share = grain.pair_rows.div_ceil(2).saturating_mul(width);
         team.split(outputs, share, |start, outputs| {
             let (mut tape, mut workspace) = (Tape::default(), Workspace::default());
@@ -134,7 +135,7 @@ impl<Scratch: Default + Send> Passes<Scratch> {
         &mut self,
         team: &mut Team,
         model: &dyn Model,
-        batch: Batch,
+        batch: Selection,
         objective: impl Fn(&mut Scratch, Tile) -> [f64; 2] + Sync,
     ) -> [f64; 2] {
         self.kept_tiles = 0;
@@ -148,7 +149,7 @@ impl<Scratch: Default + Send> Passes<Scratch> {
         &mut self,
         team: &mut Team,
         model: &dyn Model,
-        batch: Batch,
+        batch: Selection,
         objective: impl Fn(&mut Scratch, Tile) -> [f64; 2] + Sync,
     ) -> [f64; 2] {
         self.kept_tiles = 0;
@@ -159,12 +160,12 @@ impl<Scratch: Default + Send> Passes<Scratch> {
     }
 
     /// Keeps the batch's activations, as many as the memory budget allows, for [`Passes::metric_product`].
-    pub fn linearize(&mut self, team: &mut Team, model: &dyn Model, batch: Batch) {
+    pub fn linearize(&mut self, team: &mut Team, model: &dyn Model, batch: Selection) {
         let mut probe = Shard::<()>::default();
         probe.forward(model, batch.inputs, &batch.rows[..1], 0);
         // Another engine's memory is unknown, so it keeps one tile.
         let row_bytes = probe.tapes[0].bytes() * shard_count(model, batch.rows.len());
-        let kept = BUDGET_BYTES.checked_div(row_bytes * model.grain().tile_rows).unwrap_or(1);
+        let kept = BUDGET_BYTES.checked_div(row_bytes * model.granularity().tile_rows).unwrap_or(1);
         self.each_tile(team, model, batch, false, |shard, index, rows| {
             if index < kept {
                 shard.forward(model, batch.inputs, rows, index);
@@ -181,7 +182,7 @@ impl<Scratch: Default + Send> Passes<Scratch> {
         &mut self,
         team: &mut Team,
         model: &dyn Model,
-        batch: Batch,
+        batch: Selection,
         direction: &[f32],
         metric: impl Fn(Tile) + Sync,
     ) {
@@ -198,6 +199,11 @@ impl<Scratch: Default + Send> Passes<Scratch> {
         });
     }
 
+    /// Each shard's memory for the objective.
+    pub fn scratches(&mut self) -> impl Iterator<Item = &mut Scratch> {
+        self.shards.iter_mut().map(|shard| &mut shard.scratch)
+    }
+
     /// The result of the last [`Passes::differentiate`] or [`Passes::metric_product`].
     pub fn gradient(&self) -> &[f32] {
         &self.shards[0].gradient
@@ -207,12 +213,12 @@ impl<Scratch: Default + Send> Passes<Scratch> {
         &mut self,
         team: &mut Team,
         model: &dyn Model,
-        batch: Batch,
+        batch: Selection,
         with_gradient: bool,
         work: impl Fn(&mut Shard<Scratch>, usize, &[u32]) + Sync,
     ) -> [f64; 2] {
         let (rows, parameters) = (batch.rows.len(), model.parameters());
-        let (count, tile_rows) = (shard_count(model, rows), model.grain().tile_rows);
+        let (count, tile_rows) = (shard_count(model, rows), model.granularity().tile_rows);
         if self.shards.len() < count {
             self.shards.resize_with(count, Shard::default);
         }

@@ -4,6 +4,7 @@ use crate::buffer::Buffer;
 use crate::kernel::vector;
 use crate::layout::TensorLayout;
 use crate::model::{Model, Tape, Workspace};
+use crate::rows::{RowWidth, RowsRef};
 
 /// A row of inputs holds one feature vector φ per candidate, and each candidate's output is θ·φ.
 #[derive(Clone)]
@@ -26,8 +27,8 @@ fn score(tape: &Tape, weights: &[f32], outputs: &mut [f32]) {
 }
 
 impl Model for Scorer {
-    fn inputs(&self) -> usize {
-        self.candidates * self.weights.len()
+    fn inputs(&self) -> RowWidth {
+        RowWidth::of_floats(self.candidates * self.weights.len())
     }
 
     fn outputs(&self) -> usize {
@@ -46,8 +47,15 @@ impl Model for Scorer {
         vec![TensorLayout::vector("weight".into(), self.weights.len(), 0)]
     }
 
-    fn forward(&self, inputs: &[f32], rows: &[u32], tape: &mut Tape, _: &mut Workspace, outputs: &mut [f32]) {
-        tape.start(1, inputs, rows, self.inputs(), self.inputs());
+    fn forward(
+        &self,
+        inputs: RowsRef,
+        rows: &[u32],
+        tape: &mut Tape,
+        _: &mut Workspace,
+        outputs: &mut [f32],
+    ) {
+        tape.start(1, inputs, rows, self.inputs().floats);
         score(tape, &self.weights, outputs);
     }
 

@@ -3,6 +3,7 @@
 use crate::buffer::Buffer;
 use crate::layout::TensorLayout;
 use crate::model::{Model, Tape, Workspace};
+use crate::rows::{RowWidth, RowsRef};
 
 /// Each input is the index of a row of the table. The outputs are the sum of those rows, then the constants.
 #[derive(Clone)]
@@ -37,8 +38,8 @@ fn add(sums: &mut [f32], values: &[f32]) {
 }
 
 impl Model for Table {
-    fn inputs(&self) -> usize {
-        self.lookups
+    fn inputs(&self) -> RowWidth {
+        RowWidth::of_floats(self.lookups)
     }
 
     fn outputs(&self) -> usize {
@@ -62,8 +63,15 @@ impl Model for Table {
             .collect()
     }
 
-    fn forward(&self, inputs: &[f32], rows: &[u32], tape: &mut Tape, _: &mut Workspace, outputs: &mut [f32]) {
-        tape.start(1, inputs, rows, self.lookups, self.lookups);
+    fn forward(
+        &self,
+        inputs: RowsRef,
+        rows: &[u32],
+        tape: &mut Tape,
+        _: &mut Workspace,
+        outputs: &mut [f32],
+    ) {
+        tape.start(1, inputs, rows, self.lookups);
         self.look_up(tape, &self.parameters, outputs);
     }
 

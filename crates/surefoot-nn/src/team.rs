@@ -140,6 +140,11 @@ impl Team<'_> {
         self.helpers.len() + 1
     }
 
+    /// The same threads, borrowed for a shorter time.
+    pub fn reborrow(&mut self) -> Team<'_> {
+        Team { helpers: self.helpers }
+    }
+
     /// Runs both closures, each with half of the team.
     pub fn join<A, B: Send>(
         &mut self,

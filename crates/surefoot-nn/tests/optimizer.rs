@@ -1,21 +1,13 @@
 //! Each optimiser against its textbook form.
 
-use surefoot_nn::{
-    Activation, Model, Network, NetworkShape, Optimizer, OptimizerKind, SimdLevel, clip_factor,
-};
+use surefoot_nn::{Layer, Model, Network, Optimizer, OptimizerKind, RowWidth, SimdLevel, clip_factor};
 
 #[test]
 fn steps_follow_the_textbook_rules() {
-    let shape = NetworkShape {
-        inputs: 1,
-        towers: vec![],
-        hidden: vec![],
-        activation: Activation::Tanh,
-        outputs: 1,
-        constants: 0,
-    };
+    let layers = [Layer::Dense { name: "only".into(), outputs: 1 }];
     for kind in [OptimizerKind::Sgd, OptimizerKind::Adam, OptimizerKind::RmsProp] {
-        let (mut model, mut optimizer) = (Network::zeros(&shape, SimdLevel::active()), Optimizer::new(kind));
+        let (mut model, mut optimizer) =
+            (Network::zeros(RowWidth::of_floats(1), &layers, 0, SimdLevel::active()), Optimizer::new(kind));
         let (mut expected, mut mean, mut square) = (0.0_f64, 0.0_f64, 0.0_f64);
         for (t, raw) in (1..).zip([0.3_f32, -2.0, 1e-4, 0.7, 0.7]) {
             let gradient = model.import(&[raw, 0.0]);

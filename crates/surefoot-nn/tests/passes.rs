@@ -3,8 +3,8 @@
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use surefoot_nn::{
-    Activation, Batch, Filter, Model, Network, NetworkShape, Passes, Picture, SimdLevel, Tape, Team,
-    ThreadPool, TowerShape, Workspace, pixels, vector,
+    Activation, Filter, Layer, Model, Network, Passes, Picture, RowWidth, Rows, RowsRef, Selection,
+    SimdLevel, Tape, Team, ThreadPool, Workspace, pixels, vector,
 };
 
 const ACTIVATIONS: [Activation; 3] = [Activation::Tanh, Activation::Relu, Activation::Elu];
@@ -27,57 +27,103 @@ fn activate(activation: Activation, z: f64) -> f64 {
     }
 }
 
-/// The tower's features, channels-last. It takes its own parameters from the front of `rest`.
-fn convolve(tower: &TowerShape, activation: Activation, rest: &mut &[f64], input: &[f32]) -> Vec<f64> {
-    let bytes = input.iter().flat_map(|word| word.to_ne_bytes()).map(|byte| f64::from(byte) / 255.0);
-    let mut x = if tower.is_packed { bytes.collect() } else { widen(input) };
-    for (picture, &filter) in tower.pictures().unwrap().iter().zip(&tower.filters) {
-        let (Picture { planes, height, width, depth }, Filter { channels, kernel, stride }) =
-            (*picture, filter);
-        let (output, patch) =
-            (picture.after(filter, tower.reaches_edges).unwrap(), planes * depth * kernel * kernel);
-        let (weights, bias) =
-            (rest.split_off(..channels * patch).unwrap(), rest.split_off(..channels).unwrap());
-        let unit = |at: usize| {
-            let (top, left, out) =
-                (at / channels / output.width * stride, at / channels % output.width * stride, at % channels);
-            let (top, left) = (top.min(height - kernel), left.min(width - kernel));
-            let term = |k: usize| {
-                let (channel, row, column) =
-                    (k / kernel / kernel, top + k / kernel % kernel, left + k % kernel);
-                weights[out * patch + k]
-                    * x[((channel / depth * height + row) * width + column) * depth + channel % depth]
-            };
-            activate(activation, bias[out] + (0..patch).map(term).sum::<f64>())
-        };
-        x = (0..output.size()).map(unit).collect();
-    }
-    x
+/// A network's inputs, layers and constants.
+#[derive(Debug)]
+struct Shape {
+    inputs: RowWidth,
+    layers: Vec<Layer>,
+    constants: usize,
 }
 
-fn reference(shape: &NetworkShape, parameters: &[f64], inputs: &[f32]) -> Vec<f64> {
-    let row = |mut input: &[f32]| {
-        let (mut x, mut rest) = (Vec::new(), parameters);
-        for tower in &shape.towers {
-            x.extend(convolve(tower, shape.activation, &mut rest, input.split_off(..tower.words()).unwrap()));
+impl Shape {
+    /// The `images`' layers, and then dense ones with the `widths`.
+    fn new(
+        inputs: RowWidth,
+        images: Vec<Layer>,
+        widths: &[usize],
+        function: Activation,
+        constants: usize,
+    ) -> Self {
+        let mut layers = images;
+        for (index, &outputs) in widths.iter().enumerate() {
+            layers
+                .extend([Layer::Dense { name: index.to_string(), outputs }, Layer::Activation { function }]);
         }
-        x.extend(widen(input));
-        for (index, &width) in shape.hidden.iter().chain([&shape.outputs]).enumerate() {
-            let (weights, bias) = rest.split_at(width * x.len());
-            let unit = |(weights, bias): (&[f64], &f64)| {
-                let z: f64 = bias + weights.iter().zip(&x).map(|(w, x)| w * x).sum::<f64>();
-                if index == shape.hidden.len() { z } else { activate(shape.activation, z) }
-            };
-            x = weights.chunks(x.len()).zip(bias).map(unit).collect();
-            rest = &bias[width..];
+        layers.pop();
+        Self { inputs, layers, constants }
+    }
+
+    fn dense(inputs: usize, widths: &[usize], function: Activation, constants: usize) -> Self {
+        Self::new(RowWidth::of_floats(inputs), Vec::new(), widths, function, constants)
+    }
+
+    fn network(&self, level: SimdLevel) -> Network {
+        Network::zeros(self.inputs, &self.layers, self.constants, level)
+    }
+}
+
+/// The `output` map, channels-last. It takes its own parameters from the front of `rest`.
+fn convolve([input, output]: [Picture; 2], filter: Filter, rest: &mut &[f64], x: &[f64]) -> Vec<f64> {
+    let (Picture { planes, height, width, depth }, Filter { channels, kernel, stride }) = (input, filter);
+    let patch = planes * depth * kernel * kernel;
+    let (weights, bias) = (rest.split_off(..channels * patch).unwrap(), rest.split_off(..channels).unwrap());
+    let unit = |at: usize| {
+        let (top, left, out) =
+            (at / channels / output.width * stride, at / channels % output.width * stride, at % channels);
+        let (top, left) = (top.min(height - kernel), left.min(width - kernel));
+        let term = |k: usize| {
+            let (channel, row, column) = (k / kernel / kernel, top + k / kernel % kernel, left + k % kernel);
+            weights[out * patch + k]
+                * x[((channel / depth * height + row) * width + column) * depth + channel % depth]
+        };
+        bias[out] + (0..patch).map(term).sum::<f64>()
+    };
+    (0..output.size()).map(unit).collect()
+}
+
+fn reference(shape: &Shape, parameters: &[f64], inputs: &Rows) -> Vec<f64> {
+    let row = |index: usize| {
+        let (RowsRef { mut pixels, mut floats, .. }, mut rest) = (inputs.view().row(index), parameters);
+        let (mut x, mut image, mut features) = (widen(floats), None, Vec::new());
+        for layer in &shape.layers {
+            match *layer {
+                Layer::Image { picture, is_bytes } => {
+                    image = Some(picture);
+                    x = match is_bytes {
+                        true => pixels
+                            .split_off(..picture.size())
+                            .unwrap()
+                            .iter()
+                            .map(|&byte| f64::from(byte) / 255.0)
+                            .collect(),
+                        false => widen(floats.split_off(..picture.size()).unwrap()),
+                    };
+                }
+                Layer::Convolution { filter, reaches_edges, .. } => {
+                    let input = image.unwrap();
+                    image = input.after(filter, reaches_edges);
+                    x = convolve([input, image.unwrap()], filter, &mut rest, &x);
+                }
+                Layer::Flatten => features.append(&mut x),
+                Layer::Concatenate => x = [&features[..], &widen(floats)].concat(),
+                Layer::Dense { outputs, .. } => {
+                    let (weights, bias) =
+                        (rest.split_off(..outputs * x.len()).unwrap(), rest.split_off(..outputs).unwrap());
+                    let unit = |(weights, bias): (&[f64], &f64)| {
+                        bias + weights.iter().zip(&x).map(|(w, x)| w * x).sum::<f64>()
+                    };
+                    x = weights.chunks(x.len()).zip(bias).map(unit).collect();
+                }
+                Layer::Activation { function } => x.iter_mut().for_each(|z| *z = activate(function, *z)),
+            }
         }
         [&x, rest].concat()
     };
-    inputs.chunks(shape.inputs).flat_map(row).collect()
+    (0..inputs.view().count()).flat_map(row).collect()
 }
 
 /// J·direction by central differences of the reference.
-fn difference(shape: &NetworkShape, parameters: &[f32], direction: &[f32], inputs: &[f32]) -> Vec<f64> {
+fn difference(shape: &Shape, parameters: &[f32], direction: &[f32], inputs: &Rows) -> Vec<f64> {
     const STEP: f64 = 1e-8;
     let at = |step: f64| {
         let moved: Vec<f64> =
@@ -99,39 +145,37 @@ fn assert_close(actual: &[f32], expected: &[f64], context: &str) {
 }
 
 struct Case {
-    shape: NetworkShape,
+    shape: Shape,
     model: Network,
     parameters: Vec<f32>,
-    inputs: Vec<f32>,
+    inputs: Rows,
     rows: Vec<u32>,
     context: String,
 }
 
 impl Case {
-    fn new(shape: NetworkShape, level: SimdLevel, rows: u32) -> Self {
-        let mut model = Network::zeros(&shape, level);
+    fn new(shape: Shape, level: SimdLevel, rows: u32) -> Self {
+        let mut model = shape.network(level);
         let parameters = random(
             model.export(model.parameters()).len(),
-            if shape.towers.is_empty() { 0.4 } else { 0.15 },
+            if !shape.layers.contains(&Layer::Concatenate) { 0.4 } else { 0.15 },
             1,
         );
         model.set_parameters(&model.import(&parameters));
-        let mut inputs = random(rows as usize * shape.inputs, 1.5, 2);
-        for (seed, mut row) in inputs.chunks_mut(shape.inputs).enumerate() {
-            for tower in &shape.towers {
-                let words = row.split_off_mut(..tower.words()).unwrap();
-                if tower.is_packed {
-                    pixels::pack(&random(tower.picture.size(), 300.0, seed as u64), words);
-                }
-            }
-        }
+        let (width, count) = (shape.inputs, rows as usize);
+        let mut inputs = Rows {
+            width,
+            pixels: vec![0; count * width.pixels],
+            floats: random(count * width.floats, 1.5, 2),
+        };
+        pixels::to_bytes(&random(count * width.pixels, 300.0, 0), &mut inputs.pixels);
         let context = format!("{} {shape:?}, {rows} rows", level.name());
         Self { shape, model, parameters, inputs, rows: (0..rows).collect(), context }
     }
 
     fn forward(&self, rows: &[u32]) -> (Vec<f32>, Tape) {
         let (mut outputs, mut tape) = (vec![0.0; rows.len() * self.model.outputs()], Tape::default());
-        self.model.forward(&self.inputs, rows, &mut tape, &mut Workspace::default(), &mut outputs);
+        self.model.forward(self.inputs.view(), rows, &mut tape, &mut Workspace::default(), &mut outputs);
         (outputs, tape)
     }
 
@@ -159,14 +203,7 @@ fn cases(sizes: &[Sizes]) -> Vec<Case> {
     for level in SimdLevel::available() {
         for activation in ACTIVATIONS {
             for &(inputs, hidden, outputs, constants, rows) in sizes {
-                let shape = NetworkShape {
-                    inputs,
-                    towers: vec![],
-                    hidden: hidden.to_vec(),
-                    activation,
-                    outputs,
-                    constants,
-                };
+                let shape = Shape::dense(inputs, &[hidden, &[outputs]].concat(), activation, constants);
                 cases.push(Case::new(shape, level, rows));
             }
         }
@@ -175,46 +212,40 @@ fn cases(sizes: &[Sizes]) -> Vec<Case> {
 }
 
 /// Planes, height, width and depth; whether it is bytes; and each filter's channels, kernel and stride.
-type Tower = ([usize; 4], bool, &'static [[usize; 3]]);
-const SMALL_IMAGES: [&[Tower]; 2] = [
+type Image = ([usize; 4], bool, &'static [[usize; 3]]);
+const SMALL_IMAGES: [&[Image]; 2] = [
     &[([2, 5, 7, 1], true, &[[3, 2, 1], [2, 3, 2]])],
     &[([1, 4, 3, 3], true, &[[2, 3, 1]]), ([2, 3, 3, 2], false, &[[1, 1, 2]])],
 ];
-const LARGE_IMAGES: [&[Tower]; 3] = [
+const LARGE_IMAGES: [&[Image]; 3] = [
     &[([4, 36, 36, 1], true, &[[32, 8, 4], [64, 4, 2], [64, 3, 1]])],
     &[([2, 23, 17, 3], true, &[[17, 5, 3], [33, 2, 1], [7, 1, 2]])],
     &[([1, 19, 30, 1], false, &[[16, 4, 2], [16, 4, 2]])],
 ];
 
-fn image_cases(networks: &[&[Tower]]) -> Vec<Case> {
-    let tower = |&([planes, height, width, depth], is_packed, filters): &Tower| TowerShape {
-        picture: Picture { planes, height, width, depth },
-        is_packed,
-        reaches_edges: true,
-        filters: filters
-            .iter()
-            .map(|&[channels, kernel, stride]| Filter { channels, kernel, stride })
-            .collect(),
-    };
+fn image_cases(networks: &[&[Image]]) -> Vec<Case> {
     let mut cases = Vec::new();
     for level in SimdLevel::available() {
-        for (index, (towers, activation)) in
-            networks.iter().flat_map(|towers| ACTIVATIONS.map(|a| (towers, a))).enumerate()
+        for (index, (images, function)) in
+            networks.iter().flat_map(|images| ACTIVATIONS.map(|a| (images, a))).enumerate()
         {
-            let towers: Vec<_> = towers
-                .iter()
-                .map(|sizes| TowerShape { reaches_edges: index % 3 > 0, ..tower(sizes) })
-                .collect();
-            let inputs = towers.iter().map(TowerShape::words).sum::<usize>() + index % 2 * 3;
-            let shape = NetworkShape {
-                inputs,
-                towers,
-                hidden: vec![20; index % 4 / 2],
-                activation,
-                outputs: 3,
-                constants: 1,
-            };
-            cases.push(Case::new(shape, level, 3));
+            let (mut inputs, mut layers) = (RowWidth::of_floats(index % 2 * 3), Vec::new());
+            for &([planes, height, width, depth], is_bytes, filters) in *images {
+                let picture = Picture { planes, height, width, depth };
+                *(if is_bytes { &mut inputs.pixels } else { &mut inputs.floats }) += picture.size();
+                layers.push(Layer::Image { picture, is_bytes });
+                for &[channels, kernel, stride] in filters {
+                    let (name, filter) =
+                        (format!("image{}", layers.len()), Filter { channels, kernel, stride });
+                    layers.push(Layer::Convolution { name, filter, reaches_edges: index % 3 > 0 });
+                    // Some convolutions go without an activation.
+                    layers.extend((index % 5 != 4).then_some(Layer::Activation { function }));
+                }
+                layers.push(Layer::Flatten);
+            }
+            layers.push(Layer::Concatenate);
+            let widths: &[usize] = if index % 4 < 2 { &[3] } else { &[20, 3] };
+            cases.push(Case::new(Shape::new(inputs, layers, widths, function, 1), level, 3));
         }
     }
     cases
@@ -289,18 +320,12 @@ fn tangent_and_gradient_match_finite_differences_along_random_directions() {
 fn activations_are_accurate_from_tiny_to_huge_arguments() {
     for level in SimdLevel::available() {
         for activation in ACTIVATIONS {
-            let shape = NetworkShape {
-                inputs: 1,
-                towers: vec![],
-                hidden: vec![1],
-                activation,
-                outputs: 1,
-                constants: 0,
-            };
+            let shape = Shape::dense(1, &[1, 1], activation, 0);
             let mut case = Case::new(shape, level, 4000);
             let identity = [1.0, 0.0, 1.0, 0.0];
             case.model.set_parameters(&case.model.import(&identity));
-            case.inputs = (-1000..1000).map(|power| 1.03_f32.powi(power)).flat_map(|x| [x, -x]).collect();
+            case.inputs.floats =
+                (-1000..1000).map(|power| 1.03_f32.powi(power)).flat_map(|x| [x, -x]).collect();
             let expected = reference(&case.shape, &widen(&identity), &case.inputs);
             for (actual, expected) in widen(&case.forward(&case.rows).0).iter().zip(expected) {
                 assert!((actual - expected).abs() <= 5e-7 * expected.abs(), "{actual} is not {expected}");
@@ -324,15 +349,7 @@ fn exp_is_accurate_and_zero_for_very_negative_arguments() {
 
 #[test]
 fn initial_weights_are_orthogonal() {
-    let shape = NetworkShape {
-        inputs: 5,
-        towers: vec![],
-        hidden: vec![40, 40],
-        activation: Activation::Tanh,
-        outputs: 3,
-        constants: 3,
-    };
-    let mut model = Network::zeros(&shape, SimdLevel::active());
+    let mut model = Shape::dense(5, &[40, 40, 3], Activation::Tanh, 3).network(SimdLevel::active());
     model.initialize([3.0, 0.5], -1.0, &mut Xoshiro256PlusPlus::seed_from_u64(0));
     let tensors = model.tensors();
     let values = |index: usize| tensors[index].read(model.parameters());
@@ -354,21 +371,14 @@ fn initial_weights_are_orthogonal() {
 
 #[test]
 fn batch_passes_match_one_tile_and_ignore_the_thread_count() {
-    let shape = NetworkShape {
-        inputs: 6,
-        towers: vec![],
-        hidden: vec![200, 170],
-        activation: Activation::Tanh,
-        outputs: 3,
-        constants: 3,
-    };
+    let shape = Shape::dense(6, &[200, 170, 3], Activation::Tanh, 3);
     let case = Case::new(shape, SimdLevel::active(), 1100);
-    let (model, batch) = (&case.model, Batch { inputs: &case.inputs, rows: &case.rows });
+    let (model, batch) = (&case.model, Selection { inputs: case.inputs.view(), rows: &case.rows });
     let direction = model.import(&random(case.parameters.len(), 1.0, 5));
     let run = |team: &mut Team, keep_activations: bool| {
         let mut passes = Passes::<()>::default();
         let mut outputs = vec![0.0; case.rows.len() * model.outputs()];
-        Passes::outputs(team, model, &case.inputs, &mut outputs);
+        Passes::outputs(team, model, case.inputs.view(), &mut outputs);
         let [rows, _] = passes.differentiate(team, model, batch, |_, tile| {
             tile.cotangent.copy_from_slice(tile.outputs);
             [tile.rows.len() as f64, 0.0]

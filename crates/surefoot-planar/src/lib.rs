@@ -15,8 +15,8 @@
 //! # Ok::<(), surefoot_env::EnvError>(())
 //! ```
 
-mod batch;
 mod check;
+mod envs;
 pub mod gymnasium;
 mod mass;
 mod options;

@@ -1,14 +1,9 @@
 //! The rewards, observations and episodes that make a robot an environment.
 
-use std::sync::Arc;
-
 use rand_distr::StandardNormal;
-use surefoot_env::builtin::{Factory, Options};
 use surefoot_env::random::RngExt;
-use surefoot_env::{Dtype, EnvSpec, Envs, Outcome, Rng, Space, Status};
-use surefoot_simd::SimdLevel;
+use surefoot_env::{Dtype, EnvSpec, Outcome, Rng, Space, Status};
 
-use crate::batch::Batch;
 use crate::robot::{Robot, SLIDES};
 
 /// A reward of your own, from the positions and velocities after a step and the action that led to them.
@@ -93,22 +88,6 @@ impl Task {
             observed_speed_limit: f64::INFINITY,
             precision: Precision::F32,
         }
-    }
-
-    /// The factory of this task's environments, or what is wrong with the task.
-    pub fn factory(self) -> Result<Factory, String> {
-        self.factory_at(SimdLevel::active())
-    }
-
-    /// Like [`factory`](Self::factory), for a chosen instruction set.
-    pub fn factory_at(self, level: SimdLevel) -> Result<Factory, String> {
-        self.check()?;
-        Ok(Arc::new(move |count| Box::new(Batch::new(self.clone(), count, level)) as Box<dyn Envs>))
-    }
-
-    /// Like [`factory`](Self::factory), after applying keyword options with Gymnasium's names.
-    pub fn open(self, options: &Options) -> Result<Factory, String> {
-        self.with_options(options)?.factory()
     }
 
     pub(crate) fn spec(&self) -> EnvSpec {

@@ -184,12 +184,12 @@ impl Agent {
         self.change(py, |open, watch| open.agent.abandon_episodes(watch))
     }
 
-    /// Calls `change`, which acts on the environments of `supply`, and takes on the task that it leaves.
-    fn change_envs(&self, py: Python, change: Py<PyAny>, supply: &Bound<PyAny>) -> PyResult<Py<PyAny>> {
+    /// Calls `change`, which acts on the environments of `gym_source`, and takes on the task that it leaves.
+    fn change_envs(&self, py: Python, change: Py<PyAny>, gym_source: &Bound<PyAny>) -> PyResult<Py<PyAny>> {
         let result = self.change(py, |open, watch| {
             open.agent.change_envs(watch, || Python::attach(|py| change.call0(py)))
         });
-        let task = supply.getattr("record")?.get_item("task")?.extract()?;
+        let task = gym_source.getattr("record")?.get_item("task")?.extract()?;
         self.with(|open| {
             open.agent.set_task(task);
             Ok(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pythonize::pythonize;
-use surefoot::collect::{Collector, Share};
+use surefoot::collect::{EnvShard, Transport};
 use surefoot::env::{Envs, Space};
 use surefoot::exact::FiniteMdp;
 use surefoot::settings::Overrides;
@@ -15,15 +15,15 @@ use surefoot::{
 
 use crate::errors::{close, from_python};
 use crate::user_code::python_function;
-use crate::worker::WorkerChannel;
+use crate::worker::transport;
 
 /// Any source, and the function that connects it to a cluster.
-pub struct Portable {
+pub struct WithCluster {
     pub source: Arc<dyn Source>,
     pub connect: Py<PyAny>,
 }
 
-impl Source for Portable {
+impl Source for WithCluster {
     fn cluster(&self, address: &str) -> Result<Box<dyn Cluster>> {
         let connect = |py: Python| {
             let cluster = self.connect.bind(py).call1((address,))?;
@@ -62,8 +62,12 @@ impl Source for Portable {
         self.source.observation_space()
     }
 
-    fn collectors(&self, settings: &mut Settings, features: Option<&Features>) -> Result<Vec<Collector>> {
-        self.source.collectors(settings, features)
+    fn workers(
+        &self,
+        settings: &mut Settings,
+        features: Option<&Features>,
+    ) -> Result<Vec<Box<dyn Transport>>> {
+        self.source.workers(settings, features)
     }
 
     fn evaluation_envs(&self, count: usize, max_episode_steps: Option<u64>) -> Result<Box<dyn Envs>> {
@@ -95,23 +99,27 @@ impl Cluster for Ray {
         self.cores
     }
 
-    fn collectors(&self, settings: &mut Settings, features: Option<&Features>) -> Result<Vec<Collector>> {
+    fn workers(
+        &self,
+        settings: &mut Settings,
+        features: Option<&Features>,
+    ) -> Result<Vec<Box<dyn Transport>>> {
         if self.is_native {
             settings.check_native()?;
         }
-        let shares =
-            Share::split(settings, settings.workers.filter(|&workers| workers > 0).unwrap_or(self.cores));
-        settings.workers = Some(shares.len());
+        let shards =
+            EnvShard::split(settings, settings.workers.filter(|&workers| workers > 0).unwrap_or(self.cores));
+        settings.workers = Some(shards.len());
         let actors: Vec<Py<PyAny>> = Python::attach(|py| {
             let arguments = (
                 pythonize(py, &settings.to_overrides())?,
-                pythonize(py, &shares)?,
+                pythonize(py, &shards)?,
                 python_function(py, features),
             );
             self.cluster.bind(py).call_method1("start_actors", arguments)?.extract()
         })
         .map_err(from_python)?;
-        Ok(actors.into_iter().map(|actor| Collector::remote(Box::new(WorkerChannel(actor)))).collect())
+        Ok(actors.into_iter().map(transport).collect())
     }
 
     fn finish_run(

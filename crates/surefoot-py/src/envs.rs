@@ -68,7 +68,7 @@ pub struct GymEnvs {
     reads_lives: bool,
     restarts: u64,
     /// Counts the calls that have returned, so that another thread can tell a slow environment from a hung one.
-    pub pulse: Arc<AtomicU64>,
+    pub heartbeat: Arc<AtomicU64>,
 }
 
 impl GymEnvs {
@@ -86,7 +86,7 @@ impl GymEnvs {
             mask_reader: MaskReader::for_envs(),
             reads_lives: group.getattr("terminal_on_life_loss")?.is_truthy()?,
             restarts: 0,
-            pulse: Arc::default(),
+            heartbeat: Arc::default(),
         })
     }
 
@@ -99,7 +99,7 @@ impl GymEnvs {
         status: Status,
         flat: &mut [f32],
     ) -> PyResult<()> {
-        self.pulse.fetch_add(1, Ordering::Relaxed);
+        self.heartbeat.fetch_add(1, Ordering::Relaxed);
         let member = &mut self.members[env];
         member.has_mask = false;
         // Nothing reads the observation of a step that terminates, so it may be any dummy.

@@ -45,7 +45,7 @@ mod _native {
         shrink::Shrinker,
         source::Source,
         user_code::Code,
-        worker::{Runner, die_with_parent},
+        worker::{RestartPolicy, RolloutWorker, die_with_parent},
     };
 
     #[pymodule_export]

@@ -8,17 +8,17 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use pythonize::pythonize;
 use surefoot::Result;
-use surefoot::networks::{Blueprint, Layers, Networks, OwnNetwork};
-use surefoot::nn::offload::{FixedTensor, OutputLayer};
+use surefoot::networks::{BuiltinNetwork, NetworkSpec, Networks, OwnNetwork};
+use surefoot::nn::offload::OutputLayer;
 use surefoot::nn::pixels::PixelScale;
-use surefoot::nn::{Engine, Failure, Handle, TensorLayout, vector};
+use surefoot::nn::{Engine, Failure, FixedTensor, Handle, RowsRef, TensorLayout, vector};
 
 use crate::errors::{from_python, in_python};
 
 /// A `_modules.Modules`.
 pub struct PythonNetworks(pub Py<PyAny>);
 
-/// A `_torch.own.Own`.
+/// A `_torch.user_module.UserModule`.
 #[derive(FromPyObject)]
 struct Wrapped<'py> {
     shapes: Vec<(String, Vec<usize>)>,
@@ -26,7 +26,7 @@ struct Wrapped<'py> {
     output_layer: Option<([usize; 2], [usize; 2], f32, f32)>,
 }
 
-/// The fixed tensors of a `_torch.own.Own`.
+/// The fixed tensors of a `_torch.user_module.UserModule`.
 fn fixed_tensors(engine: &Bound<PyAny>) -> PyResult<Vec<FixedTensor>> {
     let stored: Vec<(String, String, Vec<usize>, Bound<PyBytes>)> =
         engine.call_method0("stored")?.extract()?;
@@ -43,9 +43,9 @@ impl Networks for PythonNetworks {
         )))
     }
 
-    fn own(&self, blueprint: &Blueprint) -> Result<Option<OwnNetwork>> {
+    fn own(&self, spec: &NetworkSpec) -> Result<Option<OwnNetwork>> {
         Python::attach(|py| {
-            let engine = self.0.bind(py).call_method1("own", (pythonize(py, blueprint)?,))?;
+            let engine = self.0.bind(py).call_method1("own", (pythonize(py, spec)?,))?;
             let Some(Wrapped { shapes, values, output_layer }) = engine.extract()? else { return Ok(None) };
             Ok(Some(OwnNetwork {
                 fixed: fixed_tensors(&engine)?,
@@ -65,13 +65,13 @@ impl Networks for PythonNetworks {
 
     fn mirror(
         &self,
-        blueprint: &Blueprint,
-        layers: Layers,
+        spec: &NetworkSpec,
+        network: BuiltinNetwork,
         tensors: &[TensorLayout],
     ) -> Result<Option<Arc<dyn Engine>>> {
         let tensors: Vec<_> = tensors.iter().map(|t| (&t.name, &t.shape, &t.strides, t.offset)).collect();
         let engine: PyResult<Option<Py<PyAny>>> = Python::attach(|py| {
-            let arguments = (pythonize(py, blueprint)?, pythonize(py, &layers)?, tensors);
+            let arguments = (pythonize(py, spec)?, pythonize(py, &network)?, tensors);
             Ok(self.0.bind(py).call_method1("mirror", arguments)?.extract()?)
         });
         Ok(engine.map_err(from_python)?.map(|engine| Arc::new(PythonEngine(engine)) as _))
@@ -108,9 +108,14 @@ impl Engine for PythonEngine {
         })
     }
 
-    fn upload(&self, inputs: &[f32]) -> Result<Handle, Failure> {
+    fn upload(&self, inputs: RowsRef) -> Result<Handle, Failure> {
         in_python(|py| {
-            Ok(Arc::new(self.0.call_method1(py, "upload", (PyArray1::from_slice(py, inputs),))?) as Handle)
+            let arguments = (
+                inputs.count(),
+                PyArray1::from_slice(py, inputs.pixels),
+                PyArray1::from_slice(py, inputs.floats),
+            );
+            Ok(Arc::new(self.0.call_method1(py, "upload", arguments)?) as Handle)
         })
     }
 

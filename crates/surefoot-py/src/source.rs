@@ -6,21 +6,21 @@ use std::sync::Arc;
 use pyo3::call::PyCallArgs;
 use pyo3::prelude::*;
 use pythonize::{depythonize, pythonize};
-use surefoot::collect::{Collector, Runner, Share, seconds_per_step};
+use surefoot::collect::{EnvShard, RolloutWorker, Transport, seconds_per_step};
 use surefoot::env::{Envs, Space};
 use surefoot::exact::FiniteMdp;
 use surefoot::run::{CONFIG_FILE, Group};
 use surefoot::settings::{Choice, ConfigFile, Overrides};
 use surefoot::{Algorithm, EnvName, EnvRecord, Environment, Error, Features, Result, Settings, Source as _};
 
-use crate::cluster::Portable;
+use crate::cluster::WithCluster;
 use crate::envs::GymEnvs;
 use crate::errors::{from_python, to_python};
 use crate::mdp::Mdp;
 use crate::signals::{Signals, detached};
 use crate::user_code::python_function;
 use crate::vector::VectorEnvs;
-use crate::worker::WorkerChannel;
+use crate::worker::transport;
 
 /// Workers cost a start and two messages an iteration, which an iteration's stepping has to outweigh.
 const WORTH_WORKERS_SECONDS: f64 = 0.004;
@@ -59,8 +59,8 @@ impl Source {
     }
 
     /// The same, with `connect(address)` to give a cluster for it.
-    fn portable(&self, connect: Py<PyAny>) -> Self {
-        Self(Environment(Arc::new(Portable { source: self.0.0.clone(), connect })))
+    fn with_cluster(&self, connect: Py<PyAny>) -> Self {
+        Self(Environment(Arc::new(WithCluster { source: self.0.0.clone(), connect })))
     }
 
     /// The algorithm's name, its settings here, and its usual number of steps.
@@ -86,21 +86,21 @@ impl Source {
         Ok((pythonize(py, &checkup)?, checkup.to_string()))
     }
 
-    /// The environments of a `_supply.Supply`. `wrap` makes a source of another.
+    /// The environments of a `_gym_source.GymSource`. `wrap` makes a source of another.
     #[staticmethod]
-    fn python(supply: Bound<PyAny>, wrap: Py<PyAny>) -> PyResult<Self> {
+    fn python(gym_source: Bound<PyAny>, wrap: Py<PyAny>) -> PyResult<Self> {
         Ok(Self(Environment(Arc::new(PythonSource {
-            name: depythonize(&supply.getattr("name")?)?,
-            defaults: depythonize(&supply.getattr("defaults")?)?,
-            renewable: supply.getattr("renewable")?.extract()?,
-            supply: supply.unbind(),
+            name: depythonize(&gym_source.getattr("name")?)?,
+            defaults: depythonize(&gym_source.getattr("defaults")?)?,
+            renewable: gym_source.getattr("renewable")?.extract()?,
+            gym_source: gym_source.unbind(),
             wrap,
         }))))
     }
 }
 
 struct PythonSource {
-    supply: Py<PyAny>,
+    gym_source: Py<PyAny>,
     wrap: Py<PyAny>,
     name: Option<EnvName>,
     defaults: Overrides,
@@ -120,12 +120,12 @@ fn envs_of(group: PyResult<Bound<PyAny>>) -> Result<Box<dyn Envs>> {
 
 impl PythonSource {
     fn open(&self, method: &str, arguments: impl for<'py> PyCallArgs<'py>) -> Result<Box<dyn Envs>> {
-        Python::attach(|py| envs_of(self.supply.bind(py).call_method1(method, arguments)))
+        Python::attach(|py| envs_of(self.gym_source.bind(py).call_method1(method, arguments)))
     }
 
-    /// A plain attribute of the supply. Reading it runs no Python code, so no signal can be lost in it.
+    /// A plain attribute of the gym_source. Reading it runs no Python code, so no signal can be lost in it.
     fn attribute<T>(&self, name: &str, read: impl FnOnce(Bound<PyAny>) -> Option<T>) -> Option<T> {
-        Python::attach(|py| read(self.supply.bind(py).getattr(name).ok()?))
+        Python::attach(|py| read(self.gym_source.bind(py).getattr(name).ok()?))
     }
 
     /// The number of workers that should be fastest, judging by a few steps of one environment.
@@ -137,8 +137,8 @@ impl PythonSource {
         if most == 1 || !self.suits_workers()? {
             return Ok(0);
         }
-        let share = Share::split(settings, settings.n_envs)[0];
-        match seconds_per_step(self.open("probe", ())?, share, &Signals::new()) {
+        let shard = EnvShard::split(settings, settings.n_envs)[0];
+        match seconds_per_step(self.open("probe", ())?, shard, &Signals::new()) {
             Ok(seconds) if seconds * (settings.n_envs * settings.n_steps) as f64 >= WORTH_WORKERS_SECONDS => {
                 // The steps may have shown that the environment changes what all copies see.
                 Ok(if self.suits_workers()? { most } else { 0 })
@@ -155,15 +155,21 @@ impl PythonSource {
         settings: &Settings,
         workers: usize,
         features: Option<&Features>,
-    ) -> Result<Option<Vec<Collector>>> {
+    ) -> Result<Option<Vec<Box<dyn Transport>>>> {
         let optional = settings.workers.is_none() && settings.step_timeout.is_none();
         let started = Python::attach(|py| {
-            let arguments =
-                (pythonize(py, &Share::split(settings, workers))?, python_function(py, features), optional);
-            self.supply.bind(py).call_method1("start_workers", arguments)?.extract::<Option<Vec<Py<PyAny>>>>()
+            let arguments = (
+                pythonize(py, &EnvShard::split(settings, workers))?,
+                python_function(py, features),
+                optional,
+            );
+            self.gym_source
+                .bind(py)
+                .call_method1("start_workers", arguments)?
+                .extract::<Option<Vec<Py<PyAny>>>>()
         });
-        let collector = |worker| Collector::remote(Box::new(WorkerChannel(worker)));
-        Ok(started.map_err(from_python)?.map(|workers| workers.into_iter().map(collector).collect()))
+
+        Ok(started.map_err(from_python)?.map(|workers| workers.into_iter().map(transport).collect()))
     }
 }
 
@@ -182,7 +188,7 @@ impl surefoot::Source for PythonSource {
 
     fn for_run(&self, seed: u64, earlier: Option<&EnvRecord>) -> Result<Option<Environment>> {
         Python::attach(|py| {
-            let run = self.supply.bind(py).call_method1("for_run", (seed, pythonize(py, &earlier)?))?;
+            let run = self.gym_source.bind(py).call_method1("for_run", (seed, pythonize(py, &earlier)?))?;
             if run.is_none() {
                 return Ok(None);
             }
@@ -196,19 +202,20 @@ impl surefoot::Source for PythonSource {
     }
 
     fn suits_workers(&self) -> Result<bool> {
-        Python::attach(|py| self.supply.call_method0(py, "suits_workers")?.extract(py)).map_err(from_python)
+        Python::attach(|py| self.gym_source.call_method0(py, "suits_workers")?.extract(py))
+            .map_err(from_python)
     }
 
     fn observation_space(&self) -> Result<Space> {
         Python::attach(|py| {
-            Ok(depythonize(&self.supply.bind(py).call_method0("spec")?.get_item("observation_space")?)?)
+            Ok(depythonize(&self.gym_source.bind(py).call_method0("spec")?.get_item("observation_space")?)?)
         })
         .map_err(from_python)
     }
 
     fn finite_mdp(&self) -> Result<FiniteMdp> {
         Python::attach(|py| {
-            Ok(self.supply.bind(py).call_method0("finite_mdp")?.cast::<Mdp>()?.get().0.clone())
+            Ok(self.gym_source.bind(py).call_method0("finite_mdp")?.cast::<Mdp>()?.get().0.clone())
         })
         .map_err(from_python)
     }
@@ -217,25 +224,29 @@ impl surefoot::Source for PythonSource {
         self.renewable
     }
 
-    fn collectors(&self, settings: &mut Settings, features: Option<&Features>) -> Result<Vec<Collector>> {
+    fn workers(
+        &self,
+        settings: &mut Settings,
+        features: Option<&Features>,
+    ) -> Result<Vec<Box<dyn Transport>>> {
         Python::attach(|py| {
-            self.supply.call_method1(py, "configure", (pythonize(py, &settings.to_overrides())?,))
+            self.gym_source.call_method1(py, "configure", (pythonize(py, &settings.to_overrides())?,))
         })
         .map_err(from_python)?;
         let workers = settings.workers.map_or_else(|| self.fastest_arrangement(settings), Ok)?;
         if workers > 0
-            && let Some(collectors) = self.remote(settings, workers, features)?
+            && let Some(transports) = self.remote(settings, workers, features)?
         {
-            settings.workers = Some(collectors.len());
-            return Ok(collectors);
+            settings.workers = Some(transports.len());
+            return Ok(transports);
         }
         settings.workers = Some(0);
         // Threads would only queue for the interpreter, but asynchronous learning needs several.
         let parts = if settings.asynchronous && self.renewable { settings.threads } else { 1 };
-        Share::split(settings, parts)
+        EnvShard::split(settings, parts)
             .into_iter()
-            .map(|share| {
-                Runner::new(self.open("open", (share.first, share.count))?, share).map(Collector::local)
+            .map(|shard| {
+                Ok(Box::new(RolloutWorker::new(self.open("open", (shard.first, shard.count))?, shard)?) as _)
             })
             .collect()
     }

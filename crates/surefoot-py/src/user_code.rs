@@ -82,6 +82,7 @@ impl Code {
         modules: Py<PyAny>,
     ) -> PyResult<Self> {
         Ok(Self(UserCode {
+            update: None,
             features: features.as_ref().map(read_features).transpose()?,
             baseline: baseline.as_ref().map(read_baseline).transpose()?,
             networks: Some(Arc::new(PythonNetworks(modules))),

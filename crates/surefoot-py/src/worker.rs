@@ -1,4 +1,4 @@
-//! Both ends of the line to a worker process. `_workers.py` carries the bytes.
+//! Both ends of the way to a worker process. `_remote_worker.py` carries the bytes.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -6,17 +6,22 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use surefoot::collect::{Channel, Share};
+use surefoot::collect::{Channel, EnvShard, RemoteWorker, Transport, WorkerHost};
 use surefoot::env::{Envs, random};
-use surefoot::{Features, Result, Watch};
+use surefoot::{Result, Watch};
 
 use crate::envs::GymEnvs;
 use crate::errors::{close, from_python, to_python};
 use crate::source::Source;
 use crate::user_code::read_features;
 
+/// The way to a `_remote_worker.RemoteWorker`.
+pub fn transport(worker: Py<PyAny>) -> Box<dyn Transport> {
+    Box::new(RemoteWorker::new(Box::new(WorkerChannel(worker))))
+}
+
 /// The parent's end.
-pub struct WorkerChannel(pub Py<PyAny>);
+struct WorkerChannel(Py<PyAny>);
 
 impl Channel for WorkerChannel {
     fn send(&mut self, request: &[u8]) -> Result<()> {
@@ -49,46 +54,49 @@ impl Drop for WorkerChannel {
 
 /// The worker's end: the collection loop on a group of Python environments, or on a built-in `Source`.
 #[pyclass(frozen, module = "surefoot._native")]
-pub struct Runner {
-    /// Boxed, since Python aligns an object to 16 bytes, and a runner is aligned to cache lines.
-    runner: Mutex<Box<surefoot::collect::Runner>>,
-    features: Option<Features>,
+pub struct RolloutWorker {
+    /// Boxed, since Python aligns an object to 16 bytes, and a worker is aligned to cache lines.
+    host: Mutex<Box<WorkerHost>>,
     cancelled: AtomicBool,
-    pulse: Arc<AtomicU64>,
+    heartbeat: Arc<AtomicU64>,
 }
 
 #[pymethods]
-impl Runner {
+impl RolloutWorker {
     /// A replacement for a dead worker has a higher `generation`, so that it does not repeat what killed it.
     #[new]
     fn new(
         group: &Bound<PyAny>,
-        share: &Bound<PyAny>,
+        shard: &Bound<PyAny>,
         generation: u64,
         features: Option<Bound<PyAny>>,
     ) -> PyResult<Self> {
-        let mut share: Share = pythonize::depythonize(share)?;
-        let (envs, pulse): (Box<dyn Envs>, _) = match group.cast::<Source>() {
+        let mut shard: EnvShard = pythonize::depythonize(shard)?;
+        let (envs, heartbeat): (Box<dyn Envs>, _) = match group.cast::<Source>() {
             Ok(builtin) => {
-                (builtin.get().0.0.evaluation_envs(share.count, None).map_err(to_python)?, Arc::default())
+                (builtin.get().0.0.evaluation_envs(shard.count, None).map_err(to_python)?, Arc::default())
             }
             Err(_) => GymEnvs::new(group).map(|envs| {
-                let pulse = Arc::clone(&envs.pulse);
-                (Box::new(envs) as _, pulse)
+                let heartbeat = Arc::clone(&envs.heartbeat);
+                (Box::new(envs) as _, heartbeat)
             })?,
         };
         if generation > 0 {
-            share.seed = random::derive(!share.seed, generation);
+            shard.seed = random::derive(!shard.seed, generation);
         }
         let features = features.map(|function| read_features(&function)).transpose()?;
-        let runner = surefoot::collect::Runner::new(envs, share).map_err(to_python)?;
-        Ok(Self { runner: Box::new(runner).into(), features, cancelled: false.into(), pulse })
+        let worker = surefoot::collect::RolloutWorker::new(envs, shard).map_err(to_python)?;
+        Ok(Self {
+            host: Box::new(WorkerHost::new(worker, features)).into(),
+            cancelled: false.into(),
+            heartbeat,
+        })
     }
 
     /// Keeps the GIL, which the environments need at every step and give up now and then by themselves.
     fn serve<'py>(&self, py: Python<'py>, request: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
-        let mut runner = self.runner.lock().unwrap_or_else(PoisonError::into_inner);
-        let answer = runner.serve(request, self.features.clone(), &self.cancelled).map_err(to_python)?;
+        let mut host = self.host.lock().unwrap_or_else(PoisonError::into_inner);
+        let answer = host.serve(request, &self.cancelled).map_err(to_python)?;
         Ok(PyBytes::new(py, &answer))
     }
 
@@ -97,8 +105,28 @@ impl Runner {
     }
 
     /// The steps and resets that have returned so far.
-    fn pulse(&self) -> u64 {
-        self.pulse.load(Ordering::Relaxed)
+    fn heartbeat(&self) -> u64 {
+        self.heartbeat.load(Ordering::Relaxed)
+    }
+}
+
+/// When to replace what has crashed.
+#[pyclass(module = "surefoot._native")]
+pub struct RestartPolicy(surefoot::collect::RestartPolicy);
+
+#[pymethods]
+impl RestartPolicy {
+    #[new]
+    fn new(is_enabled: bool) -> Self {
+        Self(surefoot::collect::RestartPolicy::new(is_enabled))
+    }
+
+    fn allows_another(&mut self) -> bool {
+        self.0.allows_another()
+    }
+
+    fn take_count(&mut self) -> u64 {
+        self.0.take_count()
     }
 }
 

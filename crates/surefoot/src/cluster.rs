@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::collect::Collector;
-use crate::error::Result;
+use surefoot_base::{Result, Watch};
+use surefoot_settings::Settings;
+
+use crate::collect::Transport;
 use crate::policy::Features;
-use crate::settings::Settings;
-use crate::watch::Watch;
 
 /// Takes the files of a run folder by their names, and whether they are the last.
 pub type Receiver<'a> = &'a mut dyn FnMut(&BTreeMap<String, Vec<u8>>, bool) -> Result<()>;
@@ -17,8 +17,12 @@ pub trait Cluster: Send + Sync {
     /// Its cores.
     fn cores(&self) -> usize;
 
-    /// Starts the collectors of one run there, and settles `settings.workers`.
-    fn collectors(&self, settings: &mut Settings, features: Option<&Features>) -> Result<Vec<Collector>>;
+    /// Starts the workers of one run there, and settles `settings.workers`.
+    fn workers(
+        &self,
+        settings: &mut Settings,
+        features: Option<&Features>,
+    ) -> Result<Vec<Box<dyn Transport>>>;
 
     /// Sends the run in `folder` there, brings it to its total or to `steps`, and lets `receive` have each checkpoint's files.
     fn finish_run(

@@ -2,59 +2,16 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use surefoot_base::{Error, Result, cores, refuse, suggestion};
 use surefoot_env::builtin::{self, Builtin, Factory};
 use surefoot_env::{Env, Envs, Space};
+use surefoot_mdp::FiniteMdp;
+use surefoot_settings::{Algorithm, EnvName, EnvRecord, Overrides, Settings, is_none};
 
 use crate::cluster::Cluster;
-use crate::collect::{Collector, Runner, Share};
-use crate::error::{Error, Result, refuse, suggestion};
-use crate::exact::{self, FiniteMdp};
+use crate::collect::{EnvShard, RolloutWorker, Transport};
+use crate::parts::settings_of_init_policy;
 use crate::policy::{Features, images};
-use crate::settings::{Overrides, Settings, cores, is_none};
-
-/// An environment as users ask for it: a name and keyword arguments.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct EnvName {
-    /// Such as `CartPole-v1`.
-    pub name: String,
-    /// The environment's own options.
-    pub kwargs: Overrides,
-}
-
-impl EnvName {
-    /// The environment that the user has `named`, or else the one that a file `recorded`.
-    ///
-    /// Recorded options carry over to the same name. A recorded name that would run code is refused.
-    pub fn choose(named: Option<String>, recorded: Option<Self>) -> Result<Self> {
-        if let Some(name) = named {
-            return Ok(recorded
-                .filter(|env| env.name == name)
-                .unwrap_or(Self { name, kwargs: Overrides::new() }));
-        }
-        match recorded {
-            Some(env) if !env.name.contains(':') || Environment::is_native(&env.name) => Ok(env),
-            Some(env) => refuse!(
-                "`{}` imports a module, which a file may not ask for: pass the environment again (--env, or env= in Python)",
-                env.name
-            ),
-            None => refuse!(
-                "the environment or its options were your own objects, which files never hold: pass the environment again (--env, or env= in Python)"
-            ),
-        }
-    }
-}
-
-/// What a run folder keeps about its environments besides their name, all as plain data.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct EnvRecord {
-    /// The options that they were made with.
-    pub kwargs: Overrides,
-    /// The version of each library that decides how they behave.
-    pub versions: Overrides,
-    /// What has been changed in them since they were made, in a form that only their source reads.
-    pub task: Vec<u8>,
-}
 
 /// A way to make environments. The Python package implements it for Gymnasium.
 pub trait Source: Send + Sync {
@@ -89,8 +46,12 @@ pub trait Source: Send + Sync {
     /// The space of its observations.
     fn observation_space(&self) -> Result<Space>;
 
-    /// Makes the training environments, in order, and settles `settings.workers`.
-    fn collectors(&self, settings: &mut Settings, features: Option<&Features>) -> Result<Vec<Collector>>;
+    /// Starts the workers with the training environments, in order, and settles `settings.workers`.
+    fn workers(
+        &self,
+        settings: &mut Settings,
+        features: Option<&Features>,
+    ) -> Result<Vec<Box<dyn Transport>>>;
 
     /// Makes at most `count` environments for evaluation, with the given time limit in place of their own.
     fn evaluation_envs(&self, count: usize, max_episode_steps: Option<u64>) -> Result<Box<dyn Envs>>;
@@ -114,9 +75,6 @@ pub trait Source: Send + Sync {
     }
 }
 
-/// The entry of an episode's info that holds its return, where the rewards to learn from are in other units.
-pub const RAW_RETURN: &str = "surefoot.raw_return";
-
 /// Something to train on. It is cheap to clone.
 #[derive(Clone)]
 pub struct Environment(pub Arc<dyn Source>);
@@ -139,7 +97,7 @@ impl Environment {
             let factory =
                 (builtin.open)(kwargs).map_err(|reason| Error::Invalid(format!("{name}: {reason}")))?;
             Native { factory, name: None, mdp: None }
-        } else if let Some(builtin) = exact::builtin::find(name) {
+        } else if let Some(builtin) = surefoot_mdp::builtin::find(name) {
             Native::of_mdp(builtin.open(kwargs)?)
         } else if !Self::is_native(name) {
             let hint = suggestion(name, Self::builtins().map(|(name, _)| name));
@@ -159,7 +117,7 @@ impl Environment {
 
     /// The name of every built-in environment, with a line about it.
     pub fn builtins() -> impl Iterator<Item = (&'static str, &'static str)> {
-        let mdps = exact::builtin::ALL.iter().map(|builtin| (builtin.name, builtin.summary));
+        let mdps = surefoot_mdp::builtin::ALL.iter().map(|builtin| (builtin.name, builtin.summary));
         simulators().map(|builtin| (builtin.name, builtin.summary)).chain(mdps)
     }
 
@@ -171,8 +129,8 @@ impl Environment {
     /// The settings of an algorithm here: `overrides`, then what the environment suggests, then the defaults.
     ///
     /// Unlike [`Settings::new`], it picks a convolutional network and its defaults if there are images.
-    pub fn settings(&self, algorithm: crate::Algorithm, overrides: &Overrides) -> Result<Settings> {
-        let network = Settings::of_init_policy(algorithm, overrides)?;
+    pub fn settings(&self, algorithm: Algorithm, overrides: &Overrides) -> Result<Settings> {
+        let network = settings_of_init_policy(algorithm, overrides)?;
         let mut given: Overrides =
             self.0.defaults().into_iter().chain(network).chain(overrides.clone()).collect();
         let has_features = given.get("features").is_some_and(|features| !is_none(features));
@@ -234,15 +192,16 @@ impl Source for Native {
             .ok_or_else(|| Error::Invalid("this environment is no finite MDP: try mdp/OffsetChain".into()))
     }
 
-    fn collectors(&self, settings: &mut Settings, _: Option<&Features>) -> Result<Vec<Collector>> {
+    fn workers(&self, settings: &mut Settings, _: Option<&Features>) -> Result<Vec<Box<dyn Transport>>> {
         settings.check_native()?;
         // Threads share memory, so processes would only add cost.
         settings.workers = Some(0);
-        let runner = |share: Share| Runner::new((self.factory)(share.count), share).map(Collector::local);
+        let worker =
+            |shard: EnvShard| Ok(Box::new(RolloutWorker::new((self.factory)(shard.count), shard)?) as _);
         // A user's environment may wait on something. A built-in one only computes, and best in large batches.
         let is_builtin = self.name.is_some() || self.mdp.is_some();
         let most = if is_builtin && !settings.asynchronous { cores() } else { usize::MAX };
-        Share::split(settings, settings.threads.min(most)).into_iter().map(runner).collect()
+        EnvShard::split(settings, settings.threads.min(most)).into_iter().map(worker).collect()
     }
 
     fn evaluation_envs(&self, count: usize, _: Option<u64>) -> Result<Box<dyn Envs>> {

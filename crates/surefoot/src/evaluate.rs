@@ -1,16 +1,15 @@
 //! Scoring a policy on whole episodes.
 
 use serde::Serialize;
+use surefoot_base::{Result, ThrottledWatch, Watch, refuse};
 use surefoot_env::random::{self, RngExt};
 use surefoot_env::{Envs, Rng, Status};
 use surefoot_nn::Team;
 
-use crate::collect::Stage;
+use crate::collect::Stepper;
 use crate::environment::Environment;
-use crate::error::{Result, refuse};
 use crate::policy::Policy;
 use crate::streams::{Stream, env_seed};
-use crate::watch::{Pacer, Watch};
 
 /// An episode that nothing else ends is stopped after this many steps.
 pub const EPISODE_LIMIT: u64 = 100_000;
@@ -107,40 +106,40 @@ pub(crate) fn run_episodes(
     let (EvalOptions { episodes, seed, deterministic, .. }, time_limit) =
         (options, options.time_limit(policy)?);
     let (count, lockstep) = (envs.count(), envs.is_lockstep());
-    let mut stage = Stage::for_policy(envs, policy, time_limit)?;
+    let mut stepper = Stepper::for_policy(envs, policy, time_limit)?;
 
     let stream =
         |episode: usize| random::stream(random::derive(Stream::Evaluation.seed(seed), episode as u64));
     let mut current: Vec<(usize, Rng)> = (0..count).map(|episode| (episode, stream(episode))).collect();
     let seeds: Vec<u64> = current.iter_mut().map(|(_, rng)| env_seed(rng.random())).collect();
-    stage.start_all(policy, &seeds)?;
-    stage.retire(|_, row| Ok(row >= episodes))?;
+    stepper.start_all(policy, &seeds)?;
+    stepper.deactivate(|_, row| Ok(row >= episodes))?;
     let (mut returns, mut lengths, mut cut_short) = (vec![0.0; episodes], vec![0; episodes], 0);
-    let mut pacer = Pacer::new();
-    while !stage.active.is_empty() {
-        look(&mut *stage.envs)?;
-        stage.choose(&mut Team::default(), policy, |_, env, distribution, action| {
+    let mut throttled = ThrottledWatch::default();
+    while !stepper.active.is_empty() {
+        look(&mut *stepper.envs)?;
+        stepper.choose(&mut Team::default(), policy, |_, env, distribution, action| {
             if deterministic {
                 distribution.mode(action)
             } else {
                 distribution.sample(&mut current[env].1, action)
             }
         })?;
-        stage.step(policy)?;
-        pacer.count(0, watch)?;
-        stage.retire(|stage, row| {
-            let (env, status) = (stage.active[row], stage.outcomes[row].status);
-            let (tally, (episode, rng)) = (stage.tallies[env], &mut current[env]);
-            let is_endless = status.goes_on() && time_limit.is_none() && tally.steps >= EPISODE_LIMIT;
+        stepper.step(policy)?;
+        throttled.count(0, watch)?;
+        stepper.deactivate(|stepper, row| {
+            let (env, status) = (stepper.active[row], stepper.outcomes[row].status);
+            let (so_far, (episode, rng)) = (stepper.episodes_so_far[env], &mut current[env]);
+            let is_endless = status.goes_on() && time_limit.is_none() && so_far.steps >= EPISODE_LIMIT;
             if !(is_endless || matches!(status, Status::Terminated | Status::Truncated)) {
                 return Ok(false);
             }
-            (returns[*episode], lengths[*episode]) = (tally.reward, tally.steps);
+            (returns[*episode], lengths[*episode]) = (so_far.reward, so_far.steps);
             cut_short += usize::from(is_endless);
             *episode += count;
             *rng = stream(*episode);
             if *episode < episodes {
-                stage.reset(policy, row, (!lockstep).then_some(env_seed(rng.random())))?;
+                stepper.reset(policy, row, (!lockstep).then_some(env_seed(rng.random())))?;
             }
             Ok(*episode >= episodes)
         })?;

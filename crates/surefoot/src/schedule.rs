@@ -1,6 +1,7 @@
 //! How far the schedules have run, however the budget was cut into calls.
 
 use serde::{Deserialize, Serialize};
+use surefoot_settings::Schedule;
 
 /// Where the final length of a run is unknown, steps that shrink as 1/√t serve any length. They are full up to here.
 const FULL_STEPS: f64 = 250_000.0;
@@ -9,6 +10,20 @@ const FULL_STEPS: f64 = 250_000.0;
 /// would learn nothing, and at their start each call would undo the last one's fine steps.
 fn restart(steps: u64) -> f64 {
     1.0 - (FULL_STEPS / steps as f64).sqrt().min(1.0)
+}
+
+/// A quantity that follows a schedule.
+#[derive(Clone, Copy)]
+pub(crate) struct Scheduled {
+    pub start: f64,
+    pub schedule: Schedule,
+}
+
+impl Scheduled {
+    /// Its value at this `progress` of the schedules.
+    pub fn at(self, progress: f64) -> f64 {
+        self.start * self.schedule.factor(progress)
+    }
 }
 
 /// The steps over which the schedules run to their end, where `schedule_steps` does not fix them.

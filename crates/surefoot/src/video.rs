@@ -3,14 +3,12 @@
 use std::path::Path;
 
 use gif::{Encoder, Repeat};
+use surefoot_base::{Error, Result, Watch, files, refuse};
 use surefoot_env::Frame;
 
 use crate::environment::Environment;
-use crate::error::{Error, Result, refuse};
 use crate::evaluate::{EvalOptions, Evaluation, run_episodes};
-use crate::files;
 use crate::policy::Policy;
-use crate::watch::Watch;
 
 /// The film ends after this many frames, even if the episodes do not.
 pub const MAX_FRAMES: usize = 3000;

@@ -4,9 +4,10 @@ import contextlib
 import logging
 import os
 import threading
-from unittest import mock
+from collections.abc import Iterator
 
 import ray
+from ray._private import node, ray_constants
 from ray._private.utils import read_ray_address
 
 from surefoot._native import SurefootError
@@ -50,14 +51,38 @@ def _started_cluster() -> str | None:
 
 
 def _start() -> None:
-    with contextlib.ExitStack() as patches:
-        patches.enter_context(mock.patch.dict(os.environ, _PRIVATE))
+    with (
+        _private_environment(),
         # Ray read this flag at import. With it on, it swaps a loopback address for one that others can reach.
-        patches.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+        _replaced(ray_constants, "ENABLE_RAY_CLUSTER", False),
         # Even with the dashboard and usage reporting off, their process starts and probes cloud metadata addresses.
-        patches.enter_context(mock.patch("ray._private.node.Node.start_api_server", _no_dashboard))
+        _replaced(node.Node, "start_api_server", _no_dashboard),
+    ):
         ray.init(address="local", include_dashboard=False, _node_ip_address="127.0.0.1", logging_level=logging.WARNING)
 
 
-def _no_dashboard(node: object, **_: object) -> None:
-    vars(node)["_webui_url"] = None
+@contextlib.contextmanager
+def _private_environment() -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(_PRIVATE)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextlib.contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    """Fails if Ray no longer has the attribute, so that it never starts without the change."""
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+def _no_dashboard(self: object, **_: object) -> None:
+    vars(self)["_webui_url"] = None

@@ -15,7 +15,8 @@ import ray
 from surefoot import _native
 from surefoot._algorithms import resumed
 from surefoot._modules import is_module
-from surefoot._ray.remote import Remote
+from surefoot._ray.actor import ActorConnection, Broadcast
+from surefoot._remote_worker import RemoteWorker
 from surefoot._sources import Source
 
 Files = dict[str, bytes]
@@ -44,7 +45,7 @@ def _device_there(device: str, code: dict[str, Any]) -> str:
     return device
 
 
-class _Away:
+class _RunInActor:
     def __init__(self, files: Files, remake: Callable[[], Source], code: dict[str, Any], steps: int | None) -> None:
         self._scratch = tempfile.TemporaryDirectory()
         self._folder = Path(self._scratch.name)
@@ -80,12 +81,13 @@ class Job:
         if self._device == "cuda" and not has_gpus:
             raise ValueError('the runs need a GPU, and the cluster has none: add one, or set device to "auto"')
         code = {name: copy.deepcopy(value).cpu() if _is_on_gpu(value) else value for name, value in code.items()}
-        self._remote = Remote(
-            f"the run {folder}",
-            lambda _: functools.partial(_Away, self._outgoing(), remake, code, steps),
-            needs_gpu=has_gpus and self._device in ("cuda", "auto"),
-        )
-        self._remote.call("advance")
+
+        def start(_generation: int) -> ActorConnection:
+            make = functools.partial(_RunInActor, self._outgoing(), remake, code, steps)
+            return ActorConnection(make, Broadcast(), needs_gpu=has_gpus and self._device in ("cuda", "auto"))
+
+        self._remote = RemoteWorker(f"the run {folder}", start, restarts=True)
+        self._remote.submit("advance")
 
     def _outgoing(self) -> Files:
         files = dict(self._files)
@@ -100,11 +102,11 @@ class Job:
 
     def poll(self) -> tuple[int, bool, Files | None]:
         """Waits a moment. Returns the steps that have come back meanwhile, whether the run is done, and its files."""
-        if (answer := self._remote.poll()) is None:
+        if (answer := self._remote.poll()[1]) is None:
             return 0, False, None
         files, steps, is_done = answer[0]
         if not is_done:
-            self._remote.call("advance")
+            self._remote.submit("advance")
         self._keep(files)
         fresh, self._steps = steps - self._steps, steps
         return max(fresh, 0), is_done, files

@@ -1,4 +1,4 @@
-"""The built-in networks, layer for layer, so that they can learn on another device."""
+"""A built-in network's list of layers in torch, so that it can learn on another device."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from surefoot._torch.engine import Engine, Layout, Pixels, Tensors, image
+from surefoot._torch.engine import Engine, Layout, Pixels, Rows, Tensors, image
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"tanh": torch.tanh, "relu": torch.relu, "elu": functional.elu}
 
@@ -26,30 +26,37 @@ def _convolve(x: Tensor, weight: Tensor, bias: Tensor, stride: int, reaches_edge
     return torch.cat(rows, 2)
 
 
-def mirror(
-    blueprint: dict[str, Any], layers: dict[str, Any], layouts: Sequence[Layout], device: torch.device
-) -> Engine:
-    activation = _ACTIVATIONS[layers["activation"]]
-    images = sorted((slot for slot in blueprint["slots"] if slot["picture"]), key=lambda slot: slot["span"]["start"])
-    depth = sum(name.startswith("layers.") for name, *_ in layouts) // 2
+def _apply(layers: list[dict[str, Any]], tensors: Tensors, images: list[Tensor], others: Tensor) -> Tensor:
+    """The kinds are those of `surefoot_nn::Layer`."""
+    x, features = others, list[Tensor]()
+    for layer in layers:
+        match layer:
+            case {"kind": "image"}:
+                x = images[len(features)]
+            case {"kind": "convolution", "name": name, "filter": {"stride": stride}, "reaches_edges": reaches_edges}:
+                x = _convolve(x, tensors[f"{name}.weight"], tensors[f"{name}.bias"], stride, reaches_edges)
+            case {"kind": "flatten"}:
+                features.append(x.movedim(1, 3).flatten(1))
+            case {"kind": "concatenate"}:
+                x = torch.cat([*features, others], 1)
+            case {"kind": "dense", "name": name}:
+                x = functional.linear(x, tensors[f"{name}.weight"], tensors[f"{name}.bias"])
+            case {"kind": "activation", "function": function}:
+                x = _ACTIVATIONS[function](x)
+            case _:
+                raise NotImplementedError(f"the layer {layer['kind']} cannot run in torch: leave device out")
+    return x
 
-    def read(rows: Tensor, pixels: Pixels) -> list[Tensor]:
-        return [*(image(rows, slot, pixels) for slot in images), rows[:, images[-1]["span"]["end"] if images else 0 :]]
 
-    def network(tensors: Tensors, parts: list[Tensor]) -> Tensor:
-        features = list(parts)
-        for tower, filters in enumerate(layers["filters"]):
-            x = parts[tower]
-            for index, (_, _, stride) in enumerate(filters):
-                name = f"images.{tower}.{index}"
-                weight, bias = tensors[f"{name}.weight"], tensors[f"{name}.bias"]
-                x = activation(_convolve(x, weight, bias, stride, images[tower]["reaches_edges"]))
-            features[tower] = x.movedim(1, 3).flatten(1)
-        x = torch.cat(features, 1)
-        for index in range(depth):
-            x = functional.linear(
-                activation(x) if index else x, tensors[f"layers.{index}.weight"], tensors[f"layers.{index}.bias"]
-            )
-        return x
+def mirror(spec: dict[str, Any], network: dict[str, Any], layouts: Sequence[Layout], device: torch.device) -> Engine:
+    images = [slot for slot in spec["slots"] if slot["picture"]]
+    images.sort(key=lambda slot: (not slot["is_bytes"], slot["span"]["start"]))
+    others = max((slot["span"]["end"] for slot in images if not slot["is_bytes"]), default=0)
 
-    return Engine(read, network, layouts, (blueprint["inputs"], layers["parameters"]), device)
+    def read(rows: Rows, scaling: Pixels) -> tuple[list[Tensor], Tensor]:
+        return [image(rows, slot, scaling) for slot in images], rows.floats[:, others:].contiguous()
+
+    def run(tensors: Tensors, inputs: tuple[list[Tensor], Tensor]) -> Tensor:
+        return _apply(network["layers"], tensors, *inputs)
+
+    return Engine(read, run, layouts, network["parameters"], device)

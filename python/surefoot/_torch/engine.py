@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ Floats = NDArray[np.float32]
 Tensors = dict[str, Tensor]
 #: A tensor's name, shape, strides and offset in the flat parameters.
 Layout = tuple[str, Sequence[int], Sequence[int], int]
-#: The mean, the scale and the clip of packed pixels.
+#: The mean, the scale and the clip of pixels.
 Pixels = tuple[Tensor, Tensor, float] | None
 
 
@@ -33,19 +33,25 @@ def _plain_attention() -> Iterator[None]:
         torch.backends.mha.set_fastpath_enabled(was_on)
 
 
-def image(rows: Tensor, slot: dict[str, Any], pixels: Pixels) -> Tensor:
+class Rows(NamedTuple):
+    """A network's inputs: the pixels of byte images, and everything else."""
+
+    pixels: Tensor
+    floats: Tensor
+
+
+def image(rows: Rows, slot: dict[str, Any], scaling: Pixels) -> Tensor:
     """The image in `slot` of `rows`, as floats of shape [batch, channels, height, width]."""
-    (planes, height, width, depth), start = slot["picture"], slot["span"]["start"]
-    values = rows[:, start : slot["span"]["end"]]
-    if slot["is_packed"]:
-        size = planes * height * width * depth
-        values, own = values.contiguous().view(torch.uint8)[:, :size].float(), slice(4 * start, 4 * start + size)
-        values = (
-            values / 255
-            if pixels is None
-            else ((values - pixels[0][own]) * pixels[1][own]).clamp(-pixels[2], pixels[2])
-        )
-    return values.reshape(-1, planes, height, width, depth).movedim(4, 2).flatten(1, 2)
+    span = slice(slot["span"]["start"], slot["span"]["end"])
+    if not slot["is_bytes"]:
+        values = rows.floats[:, span]
+    elif scaling is None:
+        values = rows.pixels[:, span].float() / 255
+    else:
+        mean, scale, clip = scaling
+        values = ((rows.pixels[:, span].float() - mean[span]) * scale[span]).clamp(-clip, clip)
+    shape = [slot["picture"][axis] for axis in ("planes", "height", "width", "depth")]
+    return values.reshape(-1, *shape).movedim(4, 2).flatten(1, 2)
 
 
 @dataclass(frozen=True)
@@ -69,15 +75,15 @@ class Engine:
 
     def __init__(
         self,
-        read: Callable[[Tensor, Pixels], Any],
+        read: Callable[[Rows, Pixels], Any],
         network: Callable[[Tensors, Any], Tensor],
         layouts: Sequence[Layout],
-        sizes: tuple[int, int],
+        parameters: int,
         device: torch.device,
         frozen: Container[str] = (),
     ) -> None:
         self._read, self._network, self._layouts, self._device = read, network, layouts, device
-        (self._inputs, self._parameters), self._frozen = sizes, frozen
+        self._parameters, self._frozen = parameters, frozen
         self._has_forward_mode = True
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
@@ -97,12 +103,11 @@ class Engine:
             scaling = None if pixels is None else (self._tensor(pixels[0]), self._tensor(pixels[1]), pixels[2])
             return Weights(self._unflatten(parameters), scaling)
 
-    def upload(self, inputs: Floats) -> Tensor:
+    def upload(self, count: int, pixels: NDArray[np.uint8], floats: Floats) -> Rows:
         with running_on(self._device):
-            # As integers, since packed pixels can look like NaNs, whose bits a device need not keep.
-            return self._tensor(inputs.view(np.int32).reshape(-1, self._inputs))
+            return Rows(*(self._tensor(values).reshape(count, len(values) // count) for values in (pixels, floats)))
 
-    def forward(self, weights: Weights, inputs: Tensor, rows: NDArray[np.int64]) -> tuple[Floats, Pass]:
+    def forward(self, weights: Weights, inputs: Rows, rows: NDArray[np.int64]) -> tuple[Floats, Pass]:
         learned = {name: tensor for name, tensor in weights.tensors.items() if name not in self._frozen}
 
         def function(tensors: Tensors) -> Tensor:
@@ -113,7 +118,8 @@ class Engine:
             return torch.cat([outputs, constants.expand(len(outputs), -1)], 1)
 
         with running_on(self._device):
-            observations = self._read(inputs[self._tensor(rows)].view(torch.float32), weights.pixels)
+            chosen = self._tensor(rows)
+            observations = self._read(Rows(inputs.pixels[chosen], inputs.floats[chosen]), weights.pixels)
             outputs, pull_back, *_ = torch.func.vjp(function, learned)
             return _flat(outputs), Pass(function, learned, pull_back, outputs.shape)
 

@@ -169,7 +169,7 @@ def _arrangement(source: Source, config: dict[str, Any]) -> tuple[int, dict[str,
     """How many runs go side by side, and the settings that give each its own core."""
     if config["ray"]:
         return vars(source.origin.connect(config["ray"]))["cores"], {}
-    if config.get("asynchronous") or config["threads"] == 1 or (source.supply and not source.supply.renewable):
+    if config.get("asynchronous") or config["threads"] == 1 or (source.gym_source and not source.gym_source.renewable):
         return 1, {}
     wants_worker = config["workers"] is None and source.native.suits_workers()
     return config["threads"], {"threads": 1, "workers": 1 if wants_worker else config["workers"]}

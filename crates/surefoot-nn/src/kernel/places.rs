@@ -1,7 +1,13 @@
 //! How a product finds its operands.
+#![allow(unsafe_code)]
 
 /// Where the elements of A and the rows of C lie.
-pub(crate) trait Places: Copy {
+///
+/// # Safety
+/// A product checks its operands' lengths against [`Places::reach`] alone, and then reads and writes unchecked.
+/// So for every `i < rows` and `k < depth`, `a_row(i) + a_column(k)` and `c_row(i)` must not exceed the two offsets
+/// that `reach(rows, depth)` returns, and each method must give the same answer every time.
+pub(crate) unsafe trait Places: Copy {
     /// Element (i, k) of A is at `a_row(i) + a_column(k)`.
     fn a_row(self, row: usize) -> usize;
     fn a_column(self, column: usize) -> usize;
@@ -17,7 +23,8 @@ pub(crate) struct Strided {
     pub c: usize,
 }
 
-impl Places for Strided {
+// SAFETY: every offset grows with its index, so the last indices have the largest.
+unsafe impl Places for Strided {
     #[inline(always)]
     fn a_row(self, row: usize) -> usize {
         row * self.a.0
@@ -47,7 +54,8 @@ pub(crate) struct Listed<'a> {
     pub c_rows: &'a [u32],
 }
 
-impl Places for Listed<'_> {
+// SAFETY: `reach` takes the largest of the listed offsets, which cannot change while they are borrowed.
+unsafe impl Places for Listed<'_> {
     #[inline(always)]
     fn a_row(self, row: usize) -> usize {
         self.a_rows[row] as usize

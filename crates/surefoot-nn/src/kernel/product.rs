@@ -8,11 +8,11 @@
 use std::slice;
 
 use fearless_simd::prelude::*;
+use surefoot_simd::{SimdLevel, with_simd};
 
 use super::places::{Places, Strided};
 use crate::activation::Activation;
 use crate::buffer::LANES;
-use surefoot_simd::{SimdLevel, with_simd};
 
 /// What the sums start from.
 #[derive(Clone, Copy)]
@@ -33,6 +33,18 @@ pub(crate) enum Finish<'a> {
     Activate(Activation),
     /// Multiply by the activation's slope at these outputs, which are laid out like the result.
     Chain(Activation, &'a [f32]),
+}
+
+impl<'a> Finish<'a> {
+    /// Applies the `activation`, if there is one.
+    pub fn activate(activation: Option<Activation>) -> Self {
+        activation.map_or(Self::Store, Self::Activate)
+    }
+
+    /// Multiplies by the slope of the `activation` that gave `outputs`, if there is one.
+    pub fn chain(activation: Option<Activation>, outputs: &'a [f32]) -> Self {
+        activation.map_or(Self::Store, |activation| Self::Chain(activation, outputs))
+    }
 }
 
 /// C = finish(start + A·B), where A is `rows` × `depth` and B is `depth` × `columns`.
@@ -89,7 +101,7 @@ impl<P: Places> Product<'_, P> {
                 assert!(outputs.len() >= c.len());
             }
             // SAFETY: the assertions above cover every element of every operand.
-            unsafe { self.panels(simd, c.as_mut_ptr()) };
+            unsafe { self.panels(simd, level.registers(), c.as_mut_ptr()) };
             // These are too long to unroll into each tile, and the result is still in cache.
             if let Finish::Activate(activation @ (Activation::Tanh | Activation::Elu)) = self.finish {
                 for row in 0..self.rows {
@@ -104,9 +116,10 @@ impl<P: Places> Product<'_, P> {
     /// # Safety
     /// `c` and every operand must hold the whole product.
     #[inline(always)]
-    unsafe fn panels<S: Simd>(&self, simd: S, c: *mut f32) {
+    unsafe fn panels<S: Simd>(&self, simd: S, registers: usize, c: *mut f32) {
         let lanes = S::f32s::LEN;
-        let has_32_registers = lanes == 16 || cfg!(target_arch = "aarch64");
+        // The first test is constant, which leaves the wider levels no tiles that they never use.
+        let has_32_registers = if lanes > 4 { lanes == 16 } else { registers == 32 };
         let mut column = 0;
         while column < self.columns {
             let left = (self.columns - column) / lanes;

@@ -1,10 +1,10 @@
 //! Operations on whole slices of any length.
 
-use fearless_simd::{f32x16, prelude::*};
+use fearless_simd::f32x16;
+use fearless_simd::prelude::*;
+use surefoot_simd::{SimdLevel, math, with_simd};
 
-use super::math;
 use crate::buffer::LANES;
-use surefoot_simd::{SimdLevel, with_simd};
 
 /// Σ aᵢbᵢ. Blocks are summed in `f32` and their totals in `f64`, so long vectors keep their accuracy.
 pub fn dot(a: &[f32], b: &[f32]) -> f64 {

@@ -2,8 +2,9 @@
 //!
 //! A floor contact or a joint limit only adds to one body's inertia and load, so it costs nothing more here.
 
+use surefoot_simd::Lanes;
+
 use super::bodies::{Bodies, Branch};
-use super::lanes::Lanes;
 use super::plane::{Inertia, Load, Motion, Point, PointMass};
 use crate::robot::Robot;
 

@@ -2,9 +2,9 @@
 
 use std::iter::successors;
 
-use super::lanes::Lanes;
-use super::plane::{Inertia, Load, Motion, Point, PointMass};
-use super::trig::direction;
+use surefoot_simd::Lanes;
+
+use super::plane::{Inertia, Load, Motion, Point, PointMass, direction};
 use crate::mass::Mass;
 use crate::robot::{Robot, SLIDES};
 

@@ -4,7 +4,8 @@
 //! minus MuJoCo's reference acceleration. Ja + bias is the row's residual, and a row is active while that is
 //! negative. For a known set of active rows, the problem is linear.
 
-use super::lanes::{Lanes, Real};
+use surefoot_simd::Lanes;
+
 use crate::robot::Impedance;
 
 /// The time in which a critically damped violation decays (MuJoCo's default `solref`).
@@ -91,7 +92,7 @@ impl<L: Lanes, const N: usize> Rows<L, N> {
     #[inline(always)]
     pub fn review(&mut self, row: usize, residual: L, review: &mut Review<L>) {
         let error = L::select(self.active[row], residual, -residual);
-        let wrong = self.exist & residual.constant(L::Real::DEAD_BAND).below(error);
+        let wrong = self.exist & residual.constant(dead_band::<L>()).below(error);
         let flip = if review.one_flip_only { wrong & !review.flipped } else { wrong };
         self.active[row] = self.active[row] ^ flip;
         review.flipped = review.flipped | flip;
@@ -104,4 +105,9 @@ pub(super) struct Review<L: Lanes> {
     pub one_flip_only: bool,
     /// The lanes whose guess has changed.
     pub flipped: L::Mask,
+}
+
+/// How far a constraint's acceleration may be on the wrong side; without it, rounding makes rows cycle.
+const fn dead_band<L: Lanes>() -> f64 {
+    if size_of::<L::Real>() == size_of::<f32>() { 1e-3 } else { 1e-10 }
 }

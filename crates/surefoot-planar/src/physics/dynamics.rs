@@ -1,10 +1,11 @@
 //! The accelerations at one moment, with all constraints.
 
+use surefoot_simd::Lanes;
+
 use super::articulated::Articulated;
 use super::bodies::{Bodies, Coordinate};
 use super::constraint::Review;
 use super::floor::FloorContacts;
-use super::lanes::Lanes;
 use super::limit::Limits;
 use super::pair::SelfContacts;
 use super::plane::{Load, Motion};

@@ -1,9 +1,10 @@
 //! Contacts between the floor and the spheres at the capsules' ends.
 
+use surefoot_simd::Lanes;
+
 use super::articulated::Articulated;
 use super::bodies::Frame;
 use super::constraint::{Review, Rows, Softness};
-use super::lanes::Lanes;
 use super::plane::{Motion, Point, PointMass};
 use super::weights::Weights;
 use crate::robot::Robot;

@@ -1,8 +1,9 @@
 //! Advances time.
 
+use surefoot_simd::Lanes;
+
 use super::bodies::Coordinate;
 use super::dynamics::Dynamics;
-use super::lanes::Lanes;
 
 /// For each Runge-Kutta stage, in timesteps: its share of the result, and the next stage's time.
 const STAGES: [(f64, Option<f64>); 4] =

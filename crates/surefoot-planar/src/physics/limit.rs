@@ -1,9 +1,10 @@
 //! The ends of the joints' ranges.
 
+use surefoot_simd::Lanes;
+
 use super::articulated::Articulated;
 use super::bodies::Coordinate;
 use super::constraint::{Review, Rows, Softness};
-use super::lanes::Lanes;
 use super::plane::Motion;
 use super::weights::Weights;
 use crate::robot::{Robot, SLIDES};

@@ -1,4 +1,4 @@
-//! The physics, written once for any robot and any [`Lanes`](lanes::Lanes).
+//! The physics, written once for any robot and any [`Lanes`](surefoot_simd::Lanes).
 //!
 //! In here every angle counts counter-clockwise, every vector has the world's axes, and what belongs to a
 //! body is taken at its hinge.
@@ -12,31 +12,21 @@ mod constraint;
 mod dynamics;
 mod floor;
 mod integrator;
-mod lanes;
 mod limit;
 mod pack;
 mod pair;
 mod plane;
-mod trig;
 mod weights;
 
 use fearless_simd::Simd;
 use surefoot_simd::{SimdLevel, with_simd};
 
-use self::lanes::Vector;
 use self::pack::Pack;
+pub(crate) use self::pack::Physics;
 use self::weights::Weights;
 use crate::robot::Robot;
 use crate::task::Precision;
-
-/// One robot's physics, for one instruction set and number type.
-pub(crate) trait Physics: Send {
-    /// Takes `steps` integrator steps in the rows `envs` of `states`. `actions` has a row for each of `envs`.
-    fn advance(&mut self, envs: &[usize], states: &mut [f64], actions: &[f32], steps: usize);
-
-    /// The number of environments that step at once.
-    fn lanes(&self) -> usize;
-}
+use surefoot_simd::Vector;
 
 pub(crate) fn compile(robot: &Robot, precision: Precision, level: SimdLevel) -> Box<dyn Physics> {
     let compile_at = |level: SimdLevel| with_simd!(level, simd => compile_for(simd, robot, precision));

@@ -1,11 +1,20 @@
 //! Moves environments into lanes, steps them, and moves them back.
 
-use super::Physics;
+use surefoot_simd::Lanes;
+
 use super::dynamics::Dynamics;
 use super::integrator::{Track, euler, runge_kutta};
-use super::lanes::Lanes;
 use super::weights::Weights;
 use crate::robot::{Integrator, Robot, SLIDES};
+
+/// One robot's physics, for one instruction set and number type.
+pub(crate) trait Physics: Send {
+    /// Takes `steps` integrator steps in the rows `envs` of `states`. `actions` has a row for each of `envs`.
+    fn advance(&mut self, envs: &[usize], states: &mut [f64], actions: &[f32], steps: usize);
+
+    /// The number of environments that step at once.
+    fn lanes(&self) -> usize;
+}
 
 pub(super) struct Pack<L: Lanes> {
     dynamics: Dynamics<L>,

@@ -3,10 +3,11 @@
 //! Such a row joins two bodies, so it does not fit the tree. It is added to the tree's solution afterwards,
 //! by the Sherman-Morrison formula.
 
+use surefoot_simd::Lanes;
+
 use super::articulated::Articulated;
 use super::bodies::{Bodies, Frame};
 use super::constraint::{Review, Rows, Softness};
-use super::lanes::Lanes;
 use super::plane::{Motion, Point};
 use super::weights::Weights;
 use crate::robot::{Capsule, Robot};

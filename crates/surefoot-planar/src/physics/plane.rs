@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Mul, Neg, Sub};
 
-use super::lanes::Lanes;
+use surefoot_simd::Lanes;
 
 #[derive(Clone, Copy)]
 pub(super) struct Point<L> {
@@ -166,4 +166,11 @@ impl<L: Lanes> Inertia<L> {
         self.coupling = self.coupling + coupling;
         self.angular = arm.perpendicular().dot_add(coupling, self.angular);
     }
+}
+
+/// The unit vector (cos, sin) of `angle`.
+#[inline(always)]
+pub(super) fn direction<L: Lanes>(angle: L) -> Point<L> {
+    let (sin, cos) = surefoot_simd::sin_cos(angle);
+    Point { x: cos, z: sin }
 }

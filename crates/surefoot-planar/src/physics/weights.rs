@@ -1,8 +1,9 @@
 //! How easily each joint and body moves in the rest pose. MuJoCo scales its constraints' softness by this.
 
+use surefoot_simd::Lanes;
+
 use super::articulated::Articulated;
 use super::bodies::{Bodies, Coordinate};
-use super::lanes::Lanes;
 use super::plane::{Load, Motion, Point};
 use crate::robot::Robot;
 

@@ -9,7 +9,17 @@ use surefoot::ObservedMask;
 use surefoot::env::{Dtype, Space};
 use surefoot::nn::wide;
 
-use super::Role;
+/// What the numbers being written are.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role<'a> {
+    Observation,
+    /// An observation less this origin.
+    Relative(&'a [f64]),
+    /// It has to lie within bounds that `f32` may not hold exactly.
+    Action,
+    /// An action before clipping and rounding.
+    Sample,
+}
 
 /// Discrete values up to this many are made once, not at every step.
 const CACHED_SCALARS: usize = 4096;

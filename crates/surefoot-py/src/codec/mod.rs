@@ -3,6 +3,7 @@
 mod leaf;
 mod mask;
 
+pub use leaf::Role;
 use leaf::{Leaf, Rows};
 pub use mask::{MaskReader, mask_in};
 use numpy::{Element, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArray, PyUntypedArrayMethods};
@@ -11,18 +12,6 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 use surefoot::ObservedMask;
 use surefoot::env::Space;
-
-/// What the numbers being written are.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role<'a> {
-    Observation,
-    /// An observation less this origin.
-    Relative(&'a [f64]),
-    /// It has to lie within bounds that `f32` may not hold exactly.
-    Action,
-    /// An action before clipping and rounding.
-    Sample,
-}
 
 enum Node {
     Leaf(Leaf),

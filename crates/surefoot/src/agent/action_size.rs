@@ -3,15 +3,16 @@
 //! Actions are held at sizes a factor of 2 apart, from the same starts. The answer is the largest size that is
 //! the best one for any start and horizon. Where sizes tie, as those beyond an environment's own clip do, the smallest counts.
 
+use surefoot_base::Result;
+
 use crate::collect::{SWEEP_STEPS, SweepEpisode};
-use crate::error::Result;
 
 /// The sizes that are tried, at most.
 const LEAST_SIZE: f32 = 1.0 / (1 << 24) as f32;
 const GREATEST_SIZE: f32 = (1_u64 << 40) as f32;
 /// Without bounds, sizes grow until this many in a row are no better, and this far while none has any effect.
 const PATIENCE: usize = 4;
-const GREATEST_BLIND_SIZE: f32 = 1024.0;
+const GREATEST_SIZE_WITHOUT_EFFECT: f32 = 1024.0;
 /// Returns count as equal within this share of the largest gain over resting.
 const TOLERANCE: f64 = 0.01;
 /// The share of a return that may be rounding error.
@@ -22,37 +23,37 @@ type Level = Vec<SweepEpisode>;
 
 /// The size that `play` calls for, up to `bound`; `None` if its rewards do not tell.
 pub(super) fn find(bound: Option<f32>, mut play: impl FnMut(f32) -> Result<Level>) -> Result<Option<f32>> {
-    let mut ladder = Ladder { resting: play(0.0)?, levels: Vec::new() };
-    if ladder.resting != play(0.0)? {
-        return find_in_noise(bound, &ladder.resting, play);
+    let mut search = SizeSearch { resting: play(0.0)?, levels: Vec::new() };
+    if search.resting != play(0.0)? {
+        return find_in_noise(bound, &search.resting, play);
     }
-    if bound.is_none() && !ladder.climb(&mut play)? {
+    if bound.is_none() && !search.try_larger(&mut play)? {
         return Ok(None);
     }
     let mut size = bound.unwrap_or(0.5);
     while size >= LEAST_SIZE {
-        ladder.levels.insert(0, play(size)?);
-        let (effect, best) = (ladder.effect(), ladder.best());
+        search.levels.insert(0, play(size)?);
+        let (effect, best) = (search.effect(), search.best());
         // A size that beats two smaller ones is no tie, and smaller ones still could not change the answer.
         if best.is_some_and(|best| best > 4.0 * size) || effect == 0.0 && size < 1.0 {
             break;
         }
         size /= 2.0;
     }
-    Ok(ladder.best().filter(|&best| best > 2.0 * LEAST_SIZE))
+    Ok(search.best().filter(|&best| best > 2.0 * LEAST_SIZE))
 }
 
 fn total(episode: &SweepEpisode, horizon: usize) -> f64 {
     episode.rewards[..horizon].iter().sum()
 }
 
-struct Ladder {
+struct SizeSearch {
     resting: Level,
     /// From the smallest size to the largest.
     levels: Vec<Level>,
 }
 
-impl Ladder {
+impl SizeSearch {
     /// What each size gains over resting from one start, unless that is rounding error.
     fn gains(&self, start: usize, horizon: usize) -> impl Iterator<Item = (f32, f64)> + Clone {
         let base = total(&self.resting[start], horizon);
@@ -86,7 +87,7 @@ impl Ladder {
     }
 
     /// Adds ever larger sizes from 1 on, and says whether they stopped getting better.
-    fn climb(&mut self, play: &mut impl FnMut(f32) -> Result<Level>) -> Result<bool> {
+    fn try_larger(&mut self, play: &mut impl FnMut(f32) -> Result<Level>) -> Result<bool> {
         let (mut size, mut failures, mut last) = (1.0, 0, f64::MIN);
         while failures < PATIENCE && size <= GREATEST_SIZE {
             let level = play(size)?;
@@ -95,7 +96,7 @@ impl Ladder {
             failures = match self.best() {
                 _ if !sum.is_finite() => PATIENCE,
                 Some(best) if best > size / 4.0 => 0,
-                None if size >= GREATEST_BLIND_SIZE => PATIENCE,
+                None if size >= GREATEST_SIZE_WITHOUT_EFFECT => PATIENCE,
                 None if sum >= last - ROUNDING * last.abs() => 0,
                 _ => failures + 1,
             };

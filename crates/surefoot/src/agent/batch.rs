@@ -1,7 +1,9 @@
 //! One iteration's data, open to inspection.
 
+use surefoot_base::{Result, refuse};
+use surefoot_nn::Rows;
+
 use crate::collect::{End, Rollout};
-use crate::error::{Result, refuse};
 use crate::estimate::{Samples, with_offset};
 use crate::policy::Policy;
 
@@ -28,6 +30,10 @@ impl Batch {
             .collect()
     }
 
+    fn stored_observations(&self) -> Rows {
+        self.rollout.observations.view().gather(self.samples.states.iter().map(|&row| row as usize))
+    }
+
     fn ends(&self, end: End) -> Vec<bool> {
         let mut flags = vec![false; self.rollout.rows()];
         self.rollout.segments.iter().for_each(|segment| flags[segment.rows.end - 1] = segment.end == end);
@@ -36,19 +42,21 @@ impl Batch {
 
     /// One for single-path sampling, and the number of branches for vine.
     pub fn actions_per_state(&self) -> usize {
-        self.samples.trials_per_state
+        self.samples.actions_per_state
     }
 
     /// The raw observations.
     pub fn observations(&self) -> Vec<f32> {
-        let stored = self.gather(&self.rollout.observations);
-        self.policy.as_ref().map_or_else(Vec::new, |policy| policy.observations(&stored))
+        let stored = self.stored_observations();
+        self.policy.as_ref().map_or_else(Vec::new, |policy| policy.observations(stored.view()))
     }
 
     /// The same without rounding: the observations less the [`Policy::origin`], and that origin.
     pub fn relative_observations(&self) -> (Vec<f32>, &[f64]) {
-        let stored = self.gather(&self.rollout.observations);
-        self.policy.as_ref().map_or_default(|policy| (policy.encoder.raw(&stored).into(), policy.origin()))
+        let stored = self.stored_observations();
+        self.policy
+            .as_ref()
+            .map_or_default(|policy| (policy.encoder.raw(stored.view()).into(), policy.origin()))
     }
 
     /// The sampled actions in the environment's units, before clipping.
@@ -61,17 +69,17 @@ impl Batch {
     /// Each action's log-probability under the policy that collected.
     pub fn log_probs(&self) -> Vec<f32> {
         let log_volume = self.policy.as_ref().map_or(0.0, |policy| policy.bounds.log_volume());
-        self.gather(&self.samples.trials).iter().map(|trial| trial.log_prob - log_volume).collect()
+        self.gather(&self.samples.sampled).iter().map(|action| action.log_prob - log_volume).collect()
     }
 
     /// Each action's target less its baseline, in the environment's units.
     pub fn advantages(&self) -> Vec<f32> {
-        self.gather(&self.samples.trials).iter().map(|trial| trial.advantage).collect()
+        self.gather(&self.samples.sampled).iter().map(|action| action.advantage).collect()
     }
 
     /// Replaces the [`Batch::advantages`].
     pub fn set_advantages(&mut self, advantages: &[f32]) -> Result<()> {
-        let Samples { states, trials, trials_per_state: count, .. } = &mut self.samples;
+        let Samples { states, sampled, actions_per_state: count, .. } = &mut self.samples;
         if advantages.len() != states.len() * *count {
             refuse!("the batch has {} advantages, not {}", states.len() * *count, advantages.len());
         }
@@ -79,7 +87,7 @@ impl Batch {
             refuse!("advantage {index} is {}, and must be finite", advantages[index]);
         }
         for (index, &advantage) in advantages.iter().enumerate() {
-            trials[states[index / *count] as usize * *count + index % *count].advantage = advantage;
+            sampled[states[index / *count] as usize * *count + index % *count].advantage = advantage;
         }
         Ok(())
     }

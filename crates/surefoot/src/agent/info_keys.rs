@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use super::Agent;
-use crate::error::{Result, refuse, suggestion};
+use surefoot_base::{Result, refuse, suggestion};
+use surefoot_report::Record;
 
 /// Two shorter words that are one letter apart, such as `loss` and `lost`, may well both be meant.
 const MIN_MISSPELT_LETTERS: usize = 5;
@@ -14,59 +14,67 @@ const MIN_MISSPELT_LETTERS: usize = 5;
 /// What is known about the last `info` of the episodes since the agent was made or resumed.
 #[derive(Default)]
 pub(super) struct InfoKeys {
+    /// The setting `info_keys`.
+    wanted: Vec<String>,
     seen: BTreeSet<String>,
     episodes: usize,
-    /// The missing keys that the user has been told about.
-    reported: BTreeSet<String>,
+    /// The keys that need no notice: the user has had one, or they were logged before a resume.
+    settled: BTreeSet<String>,
 }
 
-impl Agent {
+impl InfoKeys {
+    pub fn new(wanted: Vec<String>) -> Self {
+        Self { wanted, ..Self::default() }
+    }
+
+    /// Takes in the `history` of a resumed run.
+    pub fn remember(&mut self, history: &[Record]) {
+        self.settled.extend(history.iter().flat_map(|record| record.info.keys().cloned()));
+    }
+
     /// Takes in the `keys` that so many `episodes` ended with, and refuses a misspelt one among `info_keys`.
-    pub(super) fn check_info_keys(&mut self, keys: &BTreeSet<String>, episodes: usize) -> Result<()> {
-        if self.settings.info_keys.is_empty() {
+    pub fn add(&mut self, keys: &BTreeSet<String>, episodes: usize, episodes_of_run: u64) -> Result<()> {
+        if self.wanted.is_empty() {
             return Ok(());
         }
-        self.info_keys.seen.extend(keys.iter().cloned());
-        self.info_keys.episodes += episodes;
+        self.seen.extend(keys.iter().cloned());
+        self.episodes += episodes;
         // A resumed run has shown that it can do without, and its settings are no longer the caller's to give.
-        if self.learner.ledger.episodes > self.info_keys.episodes as u64 {
+        if episodes_of_run > self.episodes as u64 {
             return Ok(());
         }
-        let misspelt = self.missing_info_keys().find_map(|key| {
-            let meant = self.unlogged_info_keys().find(|other| is_misspelling(key, other))?;
-            Some((key.clone(), meant.to_owned()))
-        });
+        let misspelt = self
+            .missing()
+            .find_map(|key| Some((key, self.unlogged().find(|other| is_misspelling(key, other))?)));
         let Some((key, meant)) = misspelt else { return Ok(()) };
-        let missing = self.describe_missing(&key);
-        self.info_keys.reported.insert(key);
-        refuse!("{missing}; did you mean `{meant}`? If you mean both, put both in info_keys")
+        let message = format!(
+            "{}; did you mean `{meant}`? If you mean both, put both in info_keys",
+            self.describe_missing(key)
+        );
+        self.settled.insert(key.clone());
+        refuse!("{message}")
     }
 
-    /// Tells the user, once for each, of the `info_keys` that no episode has ended with.
-    pub(super) fn report_missing_info_keys(&mut self) {
-        let is_due = |key: &&String| self.info_keys.episodes > 0 && !self.info_keys.reported.contains(*key);
-        for key in self.missing_info_keys().filter(is_due).cloned().collect::<Vec<_>>() {
-            let hint = suggestion(&key, self.unlogged_info_keys());
-            self.notices.push(format!("{}{hint}", self.describe_missing(&key)));
-            self.info_keys.reported.insert(key);
-        }
+    /// What to tell the user, once for each, about the `info_keys` that no episode has ended with.
+    pub fn take_notices(&mut self) -> Vec<String> {
+        let due: Vec<_> =
+            self.missing().filter(|&key| self.episodes > 0 && !self.settled.contains(key)).cloned().collect();
+        let notices =
+            due.iter().map(|key| self.describe_missing(key) + &suggestion(key, self.unlogged())).collect();
+        self.settled.extend(due);
+        notices
     }
 
-    fn missing_info_keys(&self) -> impl Iterator<Item = &String> {
-        // The records and the episodes go back to before a resume.
-        self.settings.info_keys.iter().filter(|&key| {
-            !self.info_keys.seen.contains(key)
-                && !self.history.iter().any(|record| record.info.contains_key(key))
-                && !self.episodes.iter().any(|episode| episode.info.contains_key(key))
-        })
+    fn missing(&self) -> impl Iterator<Item = &String> {
+        self.wanted.iter().filter(|&key| !self.seen.contains(key))
     }
 
-    fn unlogged_info_keys(&self) -> impl Iterator<Item = &str> {
-        self.info_keys.seen.iter().filter(|key| !self.settings.info_keys.contains(key)).map(String::as_str)
+    fn unlogged(&self) -> impl Iterator<Item = &str> {
+        self.seen.iter().filter(|key| !self.wanted.contains(key)).map(String::as_str)
     }
 
     fn describe_missing(&self, key: &str) -> String {
-        let InfoKeys { seen, episodes, .. } = &self.info_keys;
+        let Self { seen, episodes, .. } = self;
         let keys = seen.iter().map(|key| format!("`{key}`")).collect::<Vec<_>>().join(", ");
         format!(
             "info_keys has `{key}`, which was not in the last info of any of {episodes} episode(s); {}",

@@ -3,15 +3,17 @@
 use std::ops::ControlFlow;
 use std::time::Instant;
 
+use surefoot_base::{Result, Watch, refuse};
+use surefoot_report::{Report, Run};
+use surefoot_settings::{Choice, ConfigFile, Overrides};
+
 use super::Agent;
 use super::setup::check_evaluation;
-use crate::error::{Result, refuse};
+use super::store::RunStore;
 use crate::evaluate::{EvalOptions, evaluate};
 use crate::learner::Learner;
-use crate::report::{Report, Run};
+use crate::parts::Parts;
 use crate::run::{Record, checkpoint};
-use crate::settings::{Choice, ConfigFile, Overrides};
-use crate::watch::Watch;
 
 const MAX_STEPS: u64 = 1 << 60;
 
@@ -45,8 +47,8 @@ impl Agent {
             refuse!("a run can have at most {MAX_STEPS} steps, not {total_steps}");
         }
         self.budget = Some(total_steps);
-        let ledger = &mut self.learner.ledger;
-        ledger.span = ledger.span.for_budget(ledger.steps, total_steps);
+        let progress = &mut self.learner.progress;
+        progress.span = progress.span.for_budget(progress.steps, total_steps);
         self.write_config()
     }
 
@@ -54,10 +56,11 @@ impl Agent {
     pub fn set(&mut self, changes: &Overrides) -> Result<()> {
         let settings = self.settings.changed(changes)?;
         check_evaluation(&settings, &self.env)?;
+        let parts = Parts::new(&settings, &self.learner.policy.layout, &self.code)?;
         // The checkpoint comes first, or a resume could repeat earlier iterations with the new settings.
         self.save_checkpoint()?;
-        self.settings = settings;
-        let has_begun = self.folder.as_ref().is_some_and(|saving| saving.folder.has_begun());
+        (self.settings, self.parts) = (settings, parts);
+        let has_begun = self.folder.as_ref().is_some_and(|store| store.folder.has_begun());
         if has_begun { self.write_config() } else { Ok(()) }
     }
 
@@ -68,25 +71,25 @@ impl Agent {
 
     /// Saves to the run folder, writes its report, and lets other processes open it.
     pub fn finish(&mut self) -> Result<()> {
-        self.report_missing_info_keys();
-        self.folder.iter_mut().for_each(|saving| saving.folder.prepare_to_finish());
+        self.notices.extend(self.info_keys.take_notices());
+        self.folder.iter_mut().for_each(|store| store.folder.prepare_to_finish());
         // The report may be the first to find the folder gone, and the new one then needs a checkpoint too.
         let saved =
             self.save_checkpoint().and_then(|()| self.save_report()).and_then(|()| self.save_checkpoint());
-        if let Some(saving) = &mut self.folder {
-            saving.folder.release();
-            saving.folder.moved_to().inspect(|&path| self.settings.out = Some(path.into()));
+        if let Some(store) = &mut self.folder {
+            store.folder.release();
+            store.folder.moved_to().inspect(|&path| self.settings.out = Some(path.into()));
         }
         saved
     }
 
     fn save_report(&mut self) -> Result<()> {
         let records = self.history.len();
-        let is_due = |saving: &super::Saving| saving.folder.has_begun() && saving.reported < records;
+        let is_due = |store: &RunStore| store.folder.has_begun() && store.reported < records;
         let report = self.folder.as_ref().is_some_and(is_due).then(|| self.report());
-        let Some((saving, report)) = self.folder.as_mut().zip(report) else { return Ok(()) };
-        saving.reported = records;
-        saving.folder.report(&report)
+        let Some((store, report)) = self.folder.as_mut().zip(report) else { return Ok(()) };
+        store.reported = records;
+        store.folder.report(store.report.insert(report))
     }
 
     pub(super) fn is_finished(&self) -> bool {
@@ -95,11 +98,11 @@ impl Agent {
 
     pub(super) fn write_config(&mut self) -> Result<()> {
         let config = self.config();
-        self.folder.iter_mut().try_for_each(|saving| saving.folder.begin(&config))
+        self.folder.iter_mut().try_for_each(|store| store.folder.begin(&config))
     }
 
     fn config(&self) -> ConfigFile {
-        ConfigFile::of(&self.settings, &self.env, self.budget)
+        ConfigFile::of(&self.settings, self.env.0.name(), self.env.0.record(), self.budget)
     }
 
     /// The curves, the score and the diagnosis of the run so far.
@@ -108,22 +111,28 @@ impl Agent {
         Report::new(vec![Run::new(name, self.config(), &self.history, &self.first_returns)])
     }
 
+    /// The report that was last written to the run folder.
+    pub fn saved_report(&self) -> Option<&Report> {
+        self.folder.as_ref()?.report.as_ref()
+    }
+
     fn save_checkpoint(&mut self) -> Result<()> {
-        let is_due = |saving: &&mut super::Saving| {
-            saving.folder.has_begun() && (saving.unsaved || saving.folder.needs_checkpoint())
+        let is_due = |store: &&mut RunStore| {
+            store.folder.has_begun() && (store.unsaved || store.folder.needs_checkpoint())
         };
-        let Some(saving) = self.folder.as_mut().filter(is_due) else { return Ok(()) };
-        saving.folder.checkpoint(&self.learner.policy, self.learner.best.as_ref(), |lengths| {
-            checkpoint::encode(&self.learner, &saving.envs, lengths)
+        let Some(store) = self.folder.as_mut().filter(is_due) else { return Ok(()) };
+        store.folder.checkpoint(&self.learner.policy, self.learner.best.as_ref(), |lengths| {
+            checkpoint::encode(&self.learner, &store.envs, lengths)
         })?;
-        (saving.saved_at, saving.unsaved) = (Instant::now(), false);
+        (store.saved_at, store.unsaved) = (Instant::now(), false);
         Ok(())
     }
 
     /// Scores the policy if `eval_freq` says so, and keeps it if it is the best yet.
     pub(super) fn evaluate_if_due(&mut self, watch: &dyn Watch) -> Result<Option<f64>> {
-        let Learner { policy, ledger, best, .. } = &mut self.learner;
-        if self.settings.eval_freq.is_none_or(|every| ledger.steps / every == ledger.evaluated_at / every) {
+        let Learner { policy, progress, best, .. } = &mut self.learner;
+        if self.settings.eval_freq.is_none_or(|every| progress.steps / every == progress.evaluated_at / every)
+        {
             return Ok(None);
         }
         let options = EvalOptions {
@@ -132,10 +141,10 @@ impl Agent {
             ..EvalOptions::default()
         };
         let evaluation = evaluate(policy, &self.env, options, watch)?;
-        self.notices.extend(evaluation.notice().filter(|_| ledger.best_return.is_none()));
-        ledger.evaluated_at = ledger.steps;
-        if ledger.best_return.is_none_or(|best| evaluation.mean > best) {
-            (ledger.best_return, *best) = (Some(evaluation.mean), Some(policy.clone()));
+        self.notices.extend(evaluation.notice().filter(|_| progress.best_return.is_none()));
+        progress.evaluated_at = progress.steps;
+        if progress.best_return.is_none_or(|best| evaluation.mean > best) {
+            (progress.best_return, *best) = (Some(evaluation.mean), Some(policy.clone()));
         }
         Ok(Some(evaluation.mean))
     }
@@ -147,9 +156,9 @@ impl Agent {
             self.budget = Some(self.steps());
             self.write_config()?;
         }
-        let is_best = score.is_some() && score == self.learner.ledger.best_return;
-        let is_due = |saving: &super::Saving| {
-            is_best || saving.saved_at.elapsed().as_secs_f64() >= self.settings.checkpoint_seconds
+        let is_best = score.is_some() && score == self.learner.progress.best_return;
+        let is_due = |store: &RunStore| {
+            is_best || store.saved_at.elapsed().as_secs_f64() >= self.settings.checkpoint_seconds
         };
         if self.folder.as_ref().is_some_and(is_due) { self.save_checkpoint() } else { Ok(()) }
     }

@@ -1,36 +1,45 @@
 //! The agent: one loop of collect, estimate, update and record, with the parts that the settings name.
+//!
+//! `learn.rs` runs rounds up to a budget, `round.rs` makes each round a transaction, `iteration.rs` is the loop's
+//! body, and `record.rs` computes the figures that are logged.
 
 mod action_size;
 mod asynchronous;
 mod batch;
-mod diagnostics;
+mod environments;
+mod gradient_sample;
 mod info_keys;
+mod iteration;
 mod learn;
-mod probe;
+mod record;
 mod resume;
 mod round;
+mod round_summary;
 mod setup;
+mod store;
 mod value_function;
 mod warm_up;
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::time::Instant;
+
+use surefoot_base::Result;
+use surefoot_nn::ThreadPool;
+use surefoot_settings::Settings;
+
+use self::store::RunStore;
+use crate::collect::{Collector, Episode};
+use crate::environment::Environment;
+use crate::learner::Learner;
+use crate::parts::Parts;
+use crate::policy::Policy;
+use crate::run::Record;
+use crate::update::UpdateBuffers;
+use crate::user_code::UserCode;
 
 pub use batch::Batch;
 pub use resume::Resumable;
-use surefoot_nn::ThreadPool;
 pub use value_function::ValueFunction;
-
-use crate::collect::{Crew, EnvState, Episode, Plan};
-use crate::environment::Environment;
-use crate::error::Result;
-use crate::learner::Learner;
-use crate::policy::Policy;
-use crate::run::{Record, RunFolder};
-use crate::settings::Settings;
-use crate::update::Updater;
-use crate::user_code::UserCode;
 
 /// A policy, its environments, and the means to improve it.
 ///
@@ -47,11 +56,11 @@ pub struct Agent {
     settings: Settings,
     env: Environment,
     code: UserCode,
-    plan: Plan,
+    parts: Parts,
     learner: Learner,
-    crew: Crew,
+    collector: Collector,
     pool: ThreadPool,
-    updater: Updater,
+    buffers: UpdateBuffers,
     /// The memory for the loop's own batches.
     batch: Batch,
     /// The policy before and after its normaliser was last refreshed, until the move has been reported.
@@ -63,23 +72,9 @@ pub struct Agent {
     episodes: VecDeque<Episode>,
     /// The returns from before anything was learned.
     first_returns: Vec<f64>,
-    folder: Option<Saving>,
+    folder: Option<RunStore>,
     notices: Vec<String>,
     info_keys: info_keys::InfoKeys,
-}
-
-/// What an agent with a run folder keeps in order to save at any moment.
-struct Saving {
-    folder: RunFolder,
-    /// The environments at the end of the last whole round.
-    envs: Vec<EnvState>,
-    /// Whether the environments have run on from there, in a round that failed.
-    strayed: bool,
-    saved_at: Instant,
-    /// Whether anything has changed since then.
-    unsaved: bool,
-    /// The records that the folder's report shows.
-    reported: usize,
 }
 
 impl Agent {
@@ -100,7 +95,7 @@ impl Agent {
 
     /// The environment steps taken in training.
     pub fn steps(&self) -> u64 {
-        self.learner.ledger.steps
+        self.learner.progress.steps
     }
 
     /// The total of steps that the run is meant to reach.
@@ -120,18 +115,18 @@ impl Agent {
 
     /// The run folder.
     pub fn folder(&self) -> Option<&Path> {
-        self.folder.as_ref().map(|saving| saving.folder.path.as_path())
+        self.folder.as_ref().map(|store| store.folder.path.as_path())
     }
 
     /// Things that the user should be told, each returned once.
     pub fn take_notices(&mut self) -> Vec<String> {
-        self.notices.extend(self.folder.iter_mut().flat_map(|saving| saving.folder.take_notices()));
+        self.notices.extend(self.folder.iter_mut().flat_map(|store| store.folder.take_notices()));
         std::mem::take(&mut self.notices)
     }
 
     /// Replaces the policy's [parameters](Policy::parameters).
     pub fn set_parameters(&mut self, values: &[f32]) -> Result<()> {
-        self.folder.iter_mut().for_each(|saving| saving.unsaved = true);
+        self.folder.iter_mut().for_each(|store| store.unsaved = true);
         self.learner.policy.set_parameters(values)?;
         // They mean actions in the present range.
         self.settings.fit_action_range &= self.steps() > 0;
@@ -141,9 +136,14 @@ impl Agent {
     /// A copy of the critic, if there is one, which can be asked while the agent goes on.
     pub fn value_function(&self) -> Option<ValueFunction> {
         Some(ValueFunction {
-            critic: self.learner.critic.clone()?,
+            critic: self.learner.values.critic.clone()?,
             policy: self.policy().clone(),
-            offset: self.learner.value_offset(&self.settings),
+            offset: self
+                .learner
+                .values
+                .statistics
+                .rewards
+                .value_offset(self.parts.estimator.discount.at(self.steps())),
         })
     }
 }

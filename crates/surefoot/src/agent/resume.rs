@@ -2,16 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+use surefoot_base::{Error, Result, Watch};
+use surefoot_report::first_returns;
+use surefoot_settings::{ConfigFile, EnvName, Settings};
+
 use super::Agent;
-use crate::environment::{EnvName, Environment};
-use crate::error::{Error, Result};
-use crate::files;
-use crate::report::first_returns;
-use crate::run::checkpoint;
-use crate::run::{CHECKPOINT_FILE, CONFIG_FILE, POLICY_FILE, RunFolder};
-use crate::settings::{ConfigFile, Settings};
+use crate::archive::read_archive;
+use crate::environment::Environment;
+use crate::run::{CHECKPOINT_FILE, CONFIG_FILE, POLICY_FILE, RunFolder, checkpoint};
 use crate::user_code::UserCode;
-use crate::watch::Watch;
 
 /// A run folder that has been claimed, and only needs its environment to go on.
 pub struct Resumable {
@@ -64,11 +63,19 @@ impl Resumable {
                 "it is missing: to go on from the policy, start a new run with init_policy",
             ));
         }
-        let decode = || checkpoint::decode(&files::read_archive(&path, "checkpoint")?, &settings, &code);
+        let decode = || checkpoint::decode(&read_archive(&path, "checkpoint")?, &settings, &code);
         let mut checkpoint = path.exists().then(decode).transpose().map_err(|error| error.in_file(&path))?;
         if let Some(checkpoint) = &mut checkpoint {
             code.features = checkpoint.learner.policy.encoder.user_features().cloned();
-            checkpoint::version_1::upgrade_run(checkpoint, &mut settings, config.steps, &folder.path, &code)?;
+            if checkpoint.version == 1 {
+                checkpoint::version_1::upgrade_run(
+                    &mut checkpoint.learner,
+                    &mut settings,
+                    config.steps,
+                    &folder.path,
+                    &code,
+                )?;
+            }
         }
         let lengths = checkpoint.as_ref().map_or([0; 2], |checkpoint| checkpoint.log_lengths);
         let earlier =
@@ -77,10 +84,11 @@ impl Resumable {
         let history = folder.rewind(lengths)?;
         let first_returns = first_returns(&folder.path)?;
         let mut agent = Agent::assemble(env, settings, code, Some(folder), checkpoint, watch)?;
+        agent.info_keys.remember(&history);
         (agent.history, agent.budget, agent.first_returns) = (history, config.steps, first_returns);
         agent.set_task(agent.env.0.record().task);
         let lost_episodes =
-            agent.folder.iter().flat_map(|saving| &saving.envs).any(|state| state.snapshot.is_none());
+            agent.folder.iter().flat_map(|store| &store.envs).any(|state| state.snapshot.is_none());
         if lost_episodes && agent.steps() > 0 && agent.settings.n_episodes.is_none() {
             agent
                 .notices

@@ -2,21 +2,22 @@
 
 use std::time::Instant;
 
+use surefoot_base::{Result, Watch, cores, refuse};
 use surefoot_env::random;
 use surefoot_nn::ThreadPool;
+use surefoot_settings::Settings;
 
-use super::{Agent, Batch, Saving};
-use crate::collect::{Crew, Plan, Quota, VinePlan};
+use super::info_keys::InfoKeys;
+use super::store::RunStore;
+use super::{Agent, Batch};
+use crate::collect::Collector;
 use crate::environment::Environment;
-use crate::error::{Result, refuse};
-use crate::learner::Learner;
-use crate::policy::{Architecture, Description, MAX_PARAMETERS, Policy, digit_base, images};
+use crate::parts::{Parts, adopt_policy, new_learner, new_policy};
+use crate::policy::Policy;
 use crate::run::RunFolder;
 use crate::run::checkpoint::Checkpoint;
-use crate::settings::{CriticKind, Sampling, Settings, cores};
 use crate::streams::Stream;
 use crate::user_code::UserCode;
-use crate::watch::Watch;
 
 /// The most memory that one iteration's batch may need.
 const MAX_BATCH_BYTES: f64 = 16e9;
@@ -51,39 +52,41 @@ impl Agent {
     ) -> Result<Self> {
         let start = settings.init_policy.as_deref().filter(|_| checkpoint.is_none());
         let start = start.map(|path| Policy::load_with(path, &code)).transpose()?;
-        start.iter().for_each(|policy| adopt(&mut settings, policy));
+        start.iter().for_each(|policy| adopt_policy(&mut settings, policy));
         check_evaluation(&settings, &env)?;
         check_memory(&settings, 0)?;
-        let collectors = match settings.ray.clone() {
-            Some(address) => env.0.cluster(&address)?.collectors(&mut settings, code.features.as_ref())?,
-            None => env.0.collectors(&mut settings, code.features.as_ref())?,
+        let workers = match settings.ray.clone() {
+            Some(address) => env.0.cluster(&address)?.workers(&mut settings, code.features.as_ref())?,
+            None => env.0.workers(&mut settings, code.features.as_ref())?,
         };
-        let crew = Crew::new(collectors, settings.n_envs, watch)?;
+        let collector = Collector::new(workers, settings.n_envs, watch)?;
         let (learner, envs) = match checkpoint {
             Some(Checkpoint { learner, envs, .. }) => (learner, Some(envs)),
-            None => (fresh_learner(&env, &crew, &settings, &code, start)?, None),
+            None => {
+                let rng = &mut random::stream(Stream::Weights.seed(settings.seed));
+                let policy = new_policy(&settings, env.0.name(), &collector.spec, &code, start, rng)?;
+                (new_learner(&settings, policy, &code, rng)?, None)
+            }
         };
         let policy = &learner.policy;
-        policy.check_fit(&crew.spec)?;
+        policy.check_fit(&collector.spec)?;
         if policy.description.frame_stack.unwrap_or(1) != settings.frame_stack {
             refuse!("the policy was not trained with a frame_stack of {}", settings.frame_stack);
         }
-        let vine = (settings.sampling == Sampling::Vine)
-            .then(|| VinePlan::new(&settings, &policy.family))
-            .transpose()?;
-        let trials = vine.map_or(1, |vine| vine.actions) * (policy.family.action_width + 3);
+        let parts = Parts::new(&settings, &policy.layout, &code)?;
+        let (vine, layout) = (parts.plan.vine, &policy.layout);
+        let floats = 4 * layout.width + vine.map_or(1, |vine| vine.actions) * (layout.action_width + 3);
         check_memory(
             &settings,
-            2 * policy.encoder.stored_width() + policy.encoder.width + 4 * policy.family.width + trials,
+            2 * policy.encoder.stored_width().bytes()
+                + policy.encoder.width.bytes()
+                + floats * size_of::<f32>(),
         )?;
-        let threads = if settings.asynchronous { crew.members.len() } else { settings.threads };
+        let threads = if settings.asynchronous { collector.workers.len() } else { settings.threads };
         let mut agent = Self {
-            plan: Plan {
-                quota: settings.n_episodes.map_or(Quota::Steps(settings.n_steps), Quota::Episodes),
-                vine,
-            },
+            parts,
             pool: ThreadPool::new(threads).on_cores(cores()),
-            updater: Default::default(),
+            buffers: Default::default(),
             batch: Batch::default(),
             refresh: None,
             snapshots_checked: false,
@@ -93,29 +96,36 @@ impl Agent {
             first_returns: Vec::new(),
             folder: None,
             notices: Vec::new(),
-            info_keys: Default::default(),
+            info_keys: InfoKeys::new(settings.info_keys.clone()),
             settings,
             env,
             code,
             learner,
-            crew,
+            collector,
         };
         if vine.is_some() {
             agent.check_snapshots(watch)?;
         }
         if let Some(folder) = folder {
-            let strayed = envs.is_some();
-            let envs = envs.map_or_else(|| agent.crew.state(watch), Ok)?;
-            agent.folder =
-                Some(Saving { folder, envs, strayed, saved_at: Instant::now(), unsaved: true, reported: 0 });
+            let are_envs_ahead = envs.is_some();
+            let envs = envs.map_or_else(|| agent.collector.state(watch), Ok)?;
+            agent.folder = Some(RunStore {
+                folder,
+                envs,
+                are_envs_ahead,
+                saved_at: Instant::now(),
+                unsaved: true,
+                report: None,
+                reported: 0,
+            });
         }
         Ok(agent)
     }
 
     pub(super) fn check_snapshots(&mut self, watch: &dyn Watch) -> Result<()> {
-        let fault = self.crew.check_snapshots(&self.learner.policy.blinded(), watch)?;
+        let fault = self.collector.check_snapshots(&self.learner.policy.ignoring_observations(), watch)?;
         self.snapshots_checked = true;
-        match fault.filter(|_| self.plan.vine.is_some()) {
+        match fault.filter(|_| self.parts.plan.vine.is_some()) {
             Some(fault) => refuse!("vine sampling needs snapshots of the environment, but {fault}"),
             None => Ok(()),
         }
@@ -131,83 +141,11 @@ pub(super) fn check_evaluation(settings: &Settings, env: &Environment) -> Result
     Ok(())
 }
 
-/// Makes `settings` describe the `policy` that a run starts from.
-fn adopt(settings: &mut Settings, policy: &Policy) {
-    settings.describe(&policy.description);
-    settings.fit_action_range = false;
-    // A policy that was trained on raw observations has to go on seeing them.
-    settings.normalize_observations &= policy.encoder.normalizer.is_some();
-}
-
-fn fresh_learner(
-    env: &Environment,
-    crew: &Crew,
-    settings: &Settings,
-    code: &UserCode,
-    start: Option<Policy>,
-) -> Result<Learner> {
-    let mut rng = random::stream(Stream::Weights.seed(settings.seed));
-    let (architecture, images, has_value) = match start.as_ref().map(|policy| &*policy.description) {
-        Some(old) => (old.architecture.clone(), old.images.clone(), old.has_value),
-        None => {
-            let images = images::find(&crew.spec.observation_space, settings)?;
-            (
-                Architecture::new(settings, &images, code.features.as_ref())?,
-                images,
-                settings.share_features_extractor,
-            )
-        }
-    };
-    // A user's critic is promised one-hot inputs, and it shares the policy's.
-    let reads_digits = settings.has_hidden_layers() && settings.critic == CriticKind::Builtin;
-    let digit_base = match &start {
-        Some(policy) if policy.description.digit_base.is_some() && !reads_digits => {
-            refuse!(
-                "init_policy reads its discrete observations as digits, which your own critic cannot share"
-            )
-        }
-        Some(policy) => policy.description.digit_base,
-        None => digit_base(&crew.spec.observation_space, settings.frame_stack).filter(|_| reads_digits),
-    };
-    let description = Description {
-        observation_space: crew.spec.observation_space.clone(),
-        action_space: crew.spec.action_space.clone(),
-        architecture,
-        frame_stack: (settings.frame_stack > 1).then_some(settings.frame_stack),
-        images,
-        digit_base,
-        has_value,
-        env: env.0.name(),
-        max_episode_steps: settings.max_episode_steps,
-        action_masking: settings.action_masking,
-        obeys_observed_mask: settings.action_masking,
-        seed: settings.seed,
-    };
-    let mut policy = match start {
-        Some(policy) => {
-            policy.check_fit(&crew.spec)?;
-            // Tiles and Fourier features are laid out by the bounds that the policy was trained with.
-            let kept =
-                if policy.encoder.is_dense() { &description.observation_space } else { policy.frame_space() };
-            let description = Description { observation_space: kept.clone(), ..description };
-            policy.redescribed(description)?
-        }
-        None => {
-            Policy::build(description, code, Some((&mut rng, settings.log_std_init as f32)), MAX_PARAMETERS)?
-        }
-    };
-    if has_value {
-        // Like a critic of its own, the value starts at zero.
-        policy.model.rescale_outputs(policy.family.value_column(), 0.0, 0.0);
-    }
-    Learner::new(settings, policy, code, &mut rng)
-}
-
-/// Refuses a batch that could not fit in memory, given the floats that a step needs beyond the fixed ones.
-fn check_memory(settings: &Settings, floats: usize) -> Result<()> {
+/// Refuses a batch that could not fit in memory, given the bytes that a step needs beyond the fixed ones.
+fn check_memory(settings: &Settings, step_bytes: usize) -> Result<()> {
     let (name, each) =
         settings.n_episodes.map_or(("n_steps", settings.n_steps), |episodes| ("n_episodes", episodes));
-    let bytes = settings.n_envs as f64 * each as f64 * 4.0 * (floats as f64 + 12.0);
+    let bytes = settings.n_envs as f64 * each as f64 * (step_bytes as f64 + 48.0);
     if bytes > MAX_BATCH_BYTES {
         refuse!(
             "a batch of n_envs × {name} would need {:.0} GB, and the limit is {:.0} GB",

@@ -1,10 +1,10 @@
 //! Asking the critic.
 
+use surefoot_base::{Result, refuse};
 use surefoot_env::random;
-use surefoot_nn::Team;
+use surefoot_nn::{Rows, Team};
 
-use crate::error::{Result, refuse};
-use crate::estimate::{Critic, Form, with_offset};
+use crate::estimate::{Critic, CriticForm, with_offset};
 use crate::policy::{Number, Policy};
 
 /// A critic's estimates for raw observations, in the environment's reward units.
@@ -34,7 +34,7 @@ impl ValueFunction {
         let values = self.critic.values_of(
             &mut Team::default(),
             &self.policy,
-            self.policy.encoder.stored(observations, &mut Vec::new()),
+            self.policy.encoder.stored(observations, &mut Rows::default()),
             |_| (),
             &mut random::stream(0),
         );
@@ -43,17 +43,17 @@ impl ValueFunction {
 
     /// Q of every action for each row of `observations`, if this is a Q critic over a `Discrete` space.
     pub fn action_values<T: Number>(&self, observations: &[T]) -> Result<Vec<f32>> {
-        if self.critic.form != Form::PerAction {
+        if self.critic.form != CriticForm::PerAction {
             refuse!("action values need target=\"q\" and a Discrete action space");
         }
         let observations = &self.checked(observations)?;
-        let (mut buffer, mut shared) = (Vec::new(), Vec::new());
+        let (mut buffer, mut shared) = (Rows::default(), Rows::default());
         let stored = self.policy.encoder.stored(observations, &mut buffer);
-        self.policy.encoder.encode(stored, &mut shared)?;
+        self.policy.encoder.encode(&mut Team::default(), stored, &mut shared)?;
         let values = self.critic.outputs(
             &mut Team::default(),
             &self.policy,
-            &self.critic.encode(stored)?.unwrap_or(shared),
+            self.critic.encode(stored)?.unwrap_or(shared).view(),
         );
         values.map(|values| with_offset(values, self.offset))
     }

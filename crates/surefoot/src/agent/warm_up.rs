@@ -1,14 +1,13 @@
-//! Getting to know the environment before the first iteration. None of these steps counts as training.
+//! Measuring the environment before the first iteration. None of these steps counts as training.
 
+use surefoot_base::{Result, Watch};
 use surefoot_env::random;
+use surefoot_settings::Settings;
 
 use super::{Agent, action_size};
-use crate::collect::{Plan, Quota, Sweep};
-use crate::error::Result;
+use crate::collect::{Quota, RolloutPlan, Sweep};
 use crate::learner::Learner;
-use crate::settings::Settings;
 use crate::streams::Stream;
-use crate::watch::Watch;
 
 /// Steps of the untrained policy that seed the statistics of observations.
 const WARM_UP_STEPS: usize = 1024;
@@ -34,7 +33,8 @@ impl Agent {
     }
 
     fn fit_action_ranges(&mut self, watch: &dyn Watch) -> Result<()> {
-        let (mut bounds, mut policy) = ((*self.policy().bounds).clone(), self.policy().blinded());
+        let (mut bounds, mut policy) =
+            ((*self.policy().bounds).clone(), self.policy().ignoring_observations());
         let groups = bounds.doubtful_groups();
         if groups.is_empty() {
             return Ok(());
@@ -52,7 +52,7 @@ impl Agent {
                 {
                     let seed = random::derive(seed, repeat);
                     let sweep = Sweep { seed, resting: resting.clone(), moving: moving.clone(), size };
-                    episodes.extend(self.crew.sweep(&policy, sweep, watch)?);
+                    episodes.extend(self.collector.sweep(&policy, sweep, watch)?);
                 }
                 Ok(episodes)
             };
@@ -64,22 +64,23 @@ impl Agent {
     }
 
     fn seed_statistics(&mut self, watch: &dyn Watch) -> Result<()> {
-        let Learner { policy, ledger, observations, .. } = &mut self.learner;
+        let Learner { policy, progress, observations, .. } = &mut self.learner;
         let Settings { n_envs, n_steps, .. } = self.settings;
         // Someone who asks for short iterations may have a slow simulator.
         let steps = WARM_UP_STEPS.div_ceil(n_envs).min(n_steps.max(8));
-        let (plan, rollout) = (Plan { quota: Quota::Steps(steps), vine: None }, &mut self.batch.rollout);
+        let (plan, rollout) =
+            (RolloutPlan { quota: Quota::Steps(steps), vine: None }, &mut self.batch.rollout);
         for moves in 0.. {
-            self.crew.collect(&mut self.pool, &policy.blinded(), plan, rollout, watch)?;
-            self.crew.abandon_episodes(watch)?;
-            ledger.restarts += rollout.restarts;
-            if moves == ORIGIN_MOVES || !policy.move_origin(&rollout.observations) {
+            self.collector.collect(&mut self.pool, &policy.ignoring_observations(), plan, rollout, watch)?;
+            self.collector.abandon_episodes(watch)?;
+            progress.restarts += rollout.restarts;
+            if moves == ORIGIN_MOVES || !policy.move_origin(rollout.observations.view()) {
                 break;
             }
         }
         if let Some(statistics) = observations {
             for rows in [&rollout.observations, &rollout.finals] {
-                statistics.observe(&mut self.pool.team(), &policy.encoder, rows, false);
+                statistics.observe(&mut self.pool.team(), &policy.encoder, rows.view(), false);
             }
         }
         self.learner.normalize();

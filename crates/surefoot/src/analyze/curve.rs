@@ -1,10 +1,8 @@
 //! The true value, the surrogate and the lower bound along an update direction.
 
 use serde::Serialize;
-
-use crate::error::Result;
-use crate::exact::{Evaluation, FiniteMdp};
-use crate::watch::Watch;
+use surefoot_base::{Result, Watch};
+use surefoot_mdp::{Evaluation, FiniteMdp};
 
 const POINTS: usize = 40;
 

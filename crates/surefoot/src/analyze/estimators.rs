@@ -1,8 +1,7 @@
 //! The estimators that are measured, each as the settings that train with it.
 
 use serde_json::{Value, json};
-
-use crate::exact::FiniteMdp;
+use surefoot_mdp::FiniteMdp;
 
 pub(super) struct Candidate {
     pub name: &'static str,

@@ -4,17 +4,16 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::json;
+use surefoot_base::{Result, Watch};
+use surefoot_mdp::{Evaluation, FiniteMdp};
+use surefoot_settings::{Algorithm, Baseline, Overrides, Target};
 
 use super::AnalyzeOptions;
 use super::estimators::Candidate;
 use crate::UserCode;
 use crate::agent::Agent;
 use crate::environment::Environment;
-use crate::error::Result;
 use crate::estimate::BaselineFunction;
-use crate::exact::{Evaluation, FiniteMdp};
-use crate::settings::{Algorithm, Baseline, Overrides, Target};
-use crate::watch::Watch;
 
 const EPISODES_PER_BATCH: usize = 8;
 const MIN_BATCHES: usize = 32;

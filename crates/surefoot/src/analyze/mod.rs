@@ -14,9 +14,9 @@ pub use measure::Measurement;
 use serde::Serialize;
 use surefoot_nn::ThreadPool;
 
-use crate::error::{Result, refuse};
-use crate::exact::FiniteMdp;
-use crate::watch::Watch;
+use surefoot_base::Watch;
+use surefoot_base::{Result, refuse};
+use surefoot_mdp::FiniteMdp;
 
 /// What to analyse.
 #[derive(Clone, Debug)]
@@ -60,7 +60,7 @@ pub fn analyze(mdp: &FiniteMdp, options: &AnalyzeOptions, watch: &dyn Watch) -> 
     }
     let subject = measure::Subject { mdp, logits: &logits, exact: &exact, gradient: &gradient, options };
     let mut jobs: Vec<_> = estimators::all(mdp).into_iter().map(|estimator| (estimator, None)).collect();
-    let threads = crate::settings::cores().min(jobs.len());
+    let threads = surefoot_base::cores().min(jobs.len());
     ThreadPool::new(threads)
         .team()
         .for_each(&mut jobs, |_, (estimator, result)| *result = Some(subject.measure(estimator, watch)));

@@ -4,11 +4,10 @@ use std::path::Path;
 
 use plotters::coord::Shift;
 use plotters::prelude::*;
+use surefoot_base::{Error, Result, files};
+use surefoot_report::short;
 
 use super::Curve;
-use crate::error::{Error, Result};
-use crate::files;
-use crate::finding::short;
 
 type Drawn = Result<(), Box<dyn std::error::Error>>;
 

@@ -1,21 +1,21 @@
 //! Looking for the usual mistakes in an environment, before training on it.
 
+mod random_episodes;
 mod survey;
-mod trial;
 
 use std::fmt;
 
+use random_episodes::{Played, RandomEpisodes};
 use serde::Serialize;
 use surefoot_env::Status;
 use survey::Survey;
-use trial::{Played, Trial};
 
 use crate::collect::snapshot_fault;
 use crate::environment::Environment;
-use crate::error::Result;
-use crate::finding::{Finding, short};
 use crate::policy::check_spaces;
-use crate::watch::Watch;
+use surefoot_base::Result;
+use surefoot_base::Watch;
+use surefoot_report::{Finding, short};
 
 const REPLAY_STEPS: u64 = 300;
 
@@ -47,21 +47,21 @@ pub fn check(env: &Environment, watch: &dyn Watch) -> Result<Checkup> {
     let envs = env.0.evaluation_envs(1, None)?;
     let spec = envs.spec().clone();
     check_spaces(&spec.observation_space, &spec.action_space)?;
-    let mut trial = Trial::new(envs)?;
+    let mut played = RandomEpisodes::new(envs)?;
     let mut survey = Survey::new(&spec.observation_space);
-    let episodes = survey.play(&mut trial, watch)?;
+    let episodes = survey.play(&mut played, watch)?;
     let ended: Vec<&Played> = episodes.iter().filter(|episode| !episode.end.goes_on()).collect();
     let mean = |of: fn(&Played) -> f64| {
         (!ended.is_empty())
             .then(|| ended.iter().map(|&episode| of(episode)).sum::<f64>() / ended.len() as f64)
     };
-    let (steps, steps_per_second) = (trial.steps, trial.steps as f64 / trial.busy.as_secs_f64().max(1e-9));
+    let (steps, steps_per_second) = (played.steps, played.steps as f64 / played.busy.as_secs_f64().max(1e-9));
     let mut findings = survey.findings(&spec.observation_space);
     findings.extend(ending(&ended, steps));
     // A slow simulator gets about a second for each replay.
     let replay = REPLAY_STEPS.min(steps_per_second as u64 + 1);
-    let first = trial.trace(1, replay, watch)?;
-    let again = trial.trace(1, replay, watch)?;
+    let first = played.trace(1, replay, watch)?;
+    let again = played.trace(1, replay, watch)?;
     if let Some(step) = first.iter().zip(&again).position(|(a, b)| a != b) {
         findings.push(Finding::fault(
             "seeding",
@@ -73,7 +73,7 @@ pub fn check(env: &Environment, watch: &dyn Watch) -> Result<Checkup> {
     let fault = if survey.unusable.is_some() {
         Some("its values cannot be used".into())
     } else {
-        snapshot_fault(trial.envs, watch)?
+        snapshot_fault(played.envs, watch)?
     };
     findings.extend(fault.as_ref().map(|fault| {
         Finding::note(

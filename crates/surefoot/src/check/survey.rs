@@ -2,13 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use surefoot_base::{Result, Watch};
 use surefoot_env::{Element, Envs, Space, Status};
+use surefoot_report::Finding;
 
-use super::trial::{Played, Trial};
-use crate::error::Result;
-use crate::finding::Finding;
+use super::random_episodes::{Played, RandomEpisodes};
 use crate::policy::images;
-use crate::watch::Watch;
 
 /// Play goes on until it has this many steps and episodes, or has used up the steps or the time below.
 const ENOUGH: (u64, usize) = (5000, 10);
@@ -51,18 +50,18 @@ impl Survey {
         }
     }
 
-    pub fn play(&mut self, trial: &mut Trial, watch: &dyn Watch) -> Result<Vec<Played>> {
+    pub fn play(&mut self, played: &mut RandomEpisodes, watch: &dyn Watch) -> Result<Vec<Played>> {
         let (start, mut episodes) = (Instant::now(), Vec::new());
         let (limit, is_spent) =
-            (time_limit(&*trial.envs), |steps| steps >= MAX_STEPS || start.elapsed() > MAX_TIME);
-        while trial.steps == 0
-            || !is_spent(trial.steps) && (trial.steps < ENOUGH.0 || episodes.len() < ENOUGH.1)
+            (time_limit(&*played.envs), |steps| steps >= MAX_STEPS || start.elapsed() > MAX_TIME);
+        while played.steps == 0
+            || !is_spent(played.steps) && (played.steps < ENOUGH.0 || episodes.len() < ENOUGH.1)
         {
             let mut episode =
-                Played { first: trial.reset(episodes.is_empty().then_some(0))?.into(), ..Played::default() };
+                Played { first: played.reset(episodes.is_empty().then_some(0))?.into(), ..Played::default() };
             self.see(&episode.first, 0);
-            while episode.end.goes_on() && (episode.length == 0 || !is_spent(trial.steps)) {
-                let (observation, outcome) = trial.step(watch)?;
+            while episode.end.goes_on() && (episode.length == 0 || !is_spent(played.steps)) {
+                let (observation, outcome) = played.step(watch)?;
                 observation.clone_into(&mut episode.last);
                 if outcome.status == Status::Started {
                     observation.clone_into(&mut episode.first);
@@ -105,7 +104,7 @@ impl Survey {
                 "Correct the space or the observation.",
             )
         };
-        let strayed =
+        let are_envs_ahead =
             self.elements.iter().zip(&self.ranges).enumerate().find_map(|(index, pair)| match pair {
                 (&Element::Real { low, high, .. }, &(least, most)) if least < low || most > high => {
                     Some(outside(format!(
@@ -153,7 +152,7 @@ impl Survey {
                 advice,
             )
         });
-        [unusable, strayed, dead, silent].into_iter().flatten().collect()
+        [unusable, are_envs_ahead, dead, silent].into_iter().flatten().collect()
     }
 }
 

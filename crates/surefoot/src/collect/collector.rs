@@ -1,157 +1,150 @@
-//! A runner, here or in another process, and the messages between the two.
+//! All the workers of a run, as one.
 
-use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+use surefoot_base::{Error, Result, Watch, refuse};
 use surefoot_env::EnvSpec;
-use surefoot_nn::Team;
+use surefoot_nn::{Team, ThreadPool};
 
+use super::plan::RolloutPlan;
 use super::rollout::Rollout;
-use super::runner::{EnvState, Plan, Runner};
 use super::sweep::{Sweep, SweepEpisode};
-use super::wire::Parcel;
-use crate::error::{Error, Result};
-use crate::policy::{Features, Policy};
-use crate::user_code::UserCode;
-use crate::watch::Watch;
+use super::transport::{Request, Response, Task, Transport};
+use super::worker::EnvState;
+use crate::policy::Policy;
 
-/// A line to a process that passes each message to [`Runner::serve`] and sends the answer back.
-pub trait Channel: Send {
-    /// Sends a request, and cancels any earlier one whose answer has not been received.
-    fn send(&mut self, request: &[u8]) -> Result<()>;
-
-    /// Waits for the answer, and says how often the process had to be replaced to get it.
-    fn receive(&mut self, watch: &dyn Watch) -> Result<(Vec<u8>, u64)>;
+/// One worker and its last response. Aligned so that two threads never write to one cache line.
+#[repr(align(128))]
+pub(crate) struct WorkerHandle {
+    transport: Box<dyn Transport>,
+    envs: Range<usize>,
+    response: Option<Result<Response>>,
 }
 
-/// What a runner can be asked.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) enum Task {
-    Describe,
-    Collect(Plan),
-    Sweep(Sweep),
-    CheckSnapshots,
-    AbandonEpisodes,
-    State,
-    Restore(Vec<EnvState>),
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) enum Answer {
-    Description(EnvSpec, usize),
-    /// The rollout, unless it is in the runner's own tracks.
-    Collected(Option<Box<Parcel>>),
-    Swept(Vec<SweepEpisode>),
-    SnapshotFault(Option<String>),
-    State(Vec<EnvState>),
-    Done,
-}
-
-impl Runner {
-    fn perform(
+impl WorkerHandle {
+    /// Collects from this worker's environments alone.
+    pub fn collect(
         &mut self,
-        team: &mut Team,
-        task: &Task,
-        policy: Option<&Policy>,
+        policy: &Policy,
+        plan: RolloutPlan,
+        rollout: &mut Rollout,
         watch: &dyn Watch,
-    ) -> Result<Answer> {
-        let policy = || policy.ok_or_else(|| Error::damaged("the request has no policy"));
-        Ok(match task {
-            Task::Describe => Answer::Description(self.spec().clone(), self.tracks.len()),
-            Task::Collect(plan) => {
-                self.collect(team, policy()?, *plan, watch).map(|()| Answer::Collected(None))?
-            }
-            Task::Sweep(sweep) => Answer::Swept(self.sweep(policy()?, sweep, watch)?),
-            Task::CheckSnapshots => Answer::SnapshotFault(self.check_snapshots(policy()?, watch)?),
-            Task::AbandonEpisodes => {
-                self.resting = None;
-                Answer::Done
-            }
-            Task::State => Answer::State(self.state()?),
-            Task::Restore(states) => self.restore(states).map(|()| Answer::Done)?,
-        })
-    }
-
-    /// Answers a request that came through a [`Channel`]. `features` is the user's function, if there is one.
-    pub fn serve(
-        &mut self,
-        request: &[u8],
-        features: Option<Features>,
-        watch: &dyn Watch,
-    ) -> Result<Vec<u8>> {
-        let (task, policy): (Task, _) = postcard::take_from_bytes(request).map_err(Error::damaged)?;
-        let policy = Some(policy).filter(|bytes| !bytes.is_empty());
-        let code = UserCode { features, ..UserCode::default() };
-        let policy =
-            policy.map(|bytes| Policy::from_bytes_over(bytes, &code, self.received.take())).transpose()?;
-        let mut answer = self.perform(&mut Team::default(), &task, policy.as_ref(), watch)?;
-        if let Answer::Collected(parcel) = &mut answer {
-            *parcel = policy.as_ref().map(|policy| Parcel::new(&mut self.tracks, policy).into());
-        }
-        self.received = policy.or(self.received.take());
-        postcard::to_stdvec(&answer).map_err(Error::damaged)
+    ) -> Result<()> {
+        collect(std::slice::from_mut(self), &mut Team::default(), policy, plan, rollout, watch)
     }
 }
 
-/// Something that collects from a share of the environments.
-pub struct Collector(Place);
+fn collect(
+    workers: &mut [WorkerHandle],
+    team: &mut Team,
+    policy: &Policy,
+    plan: RolloutPlan,
+    rollout: &mut Rollout,
+    watch: &dyn Watch,
+) -> Result<()> {
+    ask(workers, team, &Request::new(Task::Collect(plan), Some(policy)), watch)?;
+    rollout.clear();
+    workers.iter_mut().for_each(|worker| worker.transport.append_rollout(rollout));
+    Ok(())
+}
 
-enum Place {
-    Local(Box<Runner>),
-    Remote { channel: Box<dyn Channel>, parcel: Option<Box<Parcel>>, restarts: u64 },
+/// Each worker's response to `request`. Several local workers get a thread each, and a single one the whole `team`.
+fn ask(
+    workers: &mut [WorkerHandle],
+    team: &mut Team,
+    request: &Request,
+    watch: &dyn Watch,
+) -> Result<Vec<Response>> {
+    workers.iter_mut().try_for_each(|worker| worker.transport.send(request))?;
+    if workers.len() == 1 || !workers[0].transport.is_local() {
+        return workers.iter_mut().map(|worker| worker.transport.receive(team, request, watch)).collect();
+    }
+    team.for_each(workers, |_, worker| {
+        worker.response = Some(worker.transport.receive(&mut Team::default(), request, watch))
+    });
+    workers.iter_mut().filter_map(|worker| worker.response.take()).collect()
+}
+
+pub(crate) struct Collector {
+    pub workers: Vec<WorkerHandle>,
+    pub spec: EnvSpec,
 }
 
 impl Collector {
-    /// A runner in this process.
-    pub fn local(runner: Runner) -> Self {
-        Self(Place::Local(runner.into()))
+    pub fn new(transports: Vec<Box<dyn Transport>>, n_envs: usize, watch: &dyn Watch) -> Result<Self> {
+        let mut workers: Vec<_> = transports
+            .into_iter()
+            .map(|transport| WorkerHandle { transport, envs: 0..0, response: None })
+            .collect();
+        let responses = ask(&mut workers, &mut Team::default(), &Request::new(Task::Describe, None), watch)?;
+        let (mut shared, mut total) = (None, 0);
+        for (worker, response) in workers.iter_mut().zip(responses) {
+            let Response::Description(spec, count) = response else {
+                return Err(Error::damaged("a worker did not describe itself"));
+            };
+            if *shared.get_or_insert_with(|| spec.clone()) != spec {
+                refuse!(
+                    "environment {total} has another observation_space or action_space than environment 0"
+                );
+            }
+            worker.envs = total..total + count;
+            total += count;
+        }
+        match shared {
+            Some(spec) if total == n_envs => Ok(Self { workers, spec }),
+            _ => refuse!("n_envs is {n_envs}, but there are {total} environments"),
+        }
     }
 
-    /// A runner at the other end of `channel`.
-    pub fn remote(channel: Box<dyn Channel>) -> Self {
-        Self(Place::Remote { channel, parcel: None, restarts: 0 })
-    }
-
-    pub(super) fn is_remote(&self) -> bool {
-        matches!(self.0, Place::Remote { .. })
-    }
-
-    /// Lets a remote runner begin on `task`; `policy` is the bytes of one.
-    pub(super) fn start(&mut self, task: &Task, policy: Option<&[u8]>) -> Result<()> {
-        let Place::Remote { channel, .. } = &mut self.0 else { return Ok(()) };
-        // The policy follows as it is: serde would take it a byte at a time.
-        channel
-            .send(&[&postcard::to_stdvec(task).map_err(Error::damaged)?, policy.unwrap_or_default()].concat())
-    }
-
-    /// Performs `task`, or waits for the remote runner that has started it.
-    pub(super) fn finish(
+    pub fn collect(
         &mut self,
-        team: &mut Team,
-        task: &Task,
+        pool: &mut ThreadPool,
+        policy: &Policy,
+        plan: RolloutPlan,
+        rollout: &mut Rollout,
+        watch: &dyn Watch,
+    ) -> Result<()> {
+        let team = &mut if self.workers.len() > pool.team().size() { pool.everyone() } else { pool.team() };
+        collect(&mut self.workers, team, policy, plan, rollout, watch)
+    }
+
+    fn ask(
+        &mut self,
+        task: Task,
         policy: Option<&Policy>,
         watch: &dyn Watch,
-    ) -> Result<Answer> {
-        match &mut self.0 {
-            Place::Local(runner) => runner.perform(team, task, policy, watch),
-            Place::Remote { channel, parcel, restarts } => {
-                let (bytes, replaced) = channel.receive(watch)?;
-                *restarts += replaced;
-                let mut answer = postcard::from_bytes(&bytes).map_err(Error::damaged)?;
-                if let Answer::Collected(collected) = &mut answer {
-                    *parcel = collected.take();
-                }
-                Ok(answer)
-            }
-        }
+    ) -> Result<impl Iterator<Item = Response> + use<>> {
+        ask(&mut self.workers, &mut Team::default(), &Request::new(task, policy), watch).map(Vec::into_iter)
     }
 
-    /// Adds what the last collection gave to `rollout`, in the order of the environments.
-    pub(super) fn deliver(&mut self, rollout: &mut Rollout) {
-        match &mut self.0 {
-            Place::Local(runner) => runner.tracks.iter().for_each(|track| rollout.append(track)),
-            Place::Remote { parcel, restarts, .. } => {
-                parcel.take().inspect(|parcel| parcel.append_to(rollout));
-                rollout.restarts += std::mem::take(restarts);
-            }
-        }
+    /// One episode from each environment, in order.
+    pub fn sweep(&mut self, policy: &Policy, sweep: Sweep, watch: &dyn Watch) -> Result<Vec<SweepEpisode>> {
+        let episodes =
+            |response| if let Response::Swept(episodes) = response { episodes } else { Vec::new() };
+        Ok(self.ask(Task::Sweep(sweep), Some(policy), watch)?.flat_map(episodes).collect())
+    }
+
+    /// Why snapshots cannot be trusted, if they cannot.
+    pub fn check_snapshots(&mut self, policy: &Policy, watch: &dyn Watch) -> Result<Option<String>> {
+        let fault = |response| if let Response::SnapshotFault(fault) = response { fault } else { None };
+        Ok(self.ask(Task::CheckSnapshots, Some(policy), watch)?.find_map(fault))
+    }
+
+    pub fn state(&mut self, watch: &dyn Watch) -> Result<Vec<EnvState>> {
+        let states = |response| if let Response::State(states) = response { states } else { Vec::new() };
+        Ok(self.ask(Task::State, None, watch)?.flat_map(states).collect())
+    }
+
+    /// Makes the next collection start new episodes.
+    pub fn abandon_episodes(&mut self, watch: &dyn Watch) -> Result<()> {
+        self.ask(Task::AbandonEpisodes, None, watch).map(drop)
+    }
+
+    /// Returns to `states`, one per environment, however the environments were split when they were taken.
+    pub fn restore(&mut self, states: &[EnvState], watch: &dyn Watch) -> Result<()> {
+        self.workers.iter_mut().try_for_each(|worker| {
+            let request = Request::new(Task::Restore(states[worker.envs.clone()].into()), None);
+            ask(std::slice::from_mut(worker), &mut Team::default(), &request, watch).map(drop)
+        })
     }
 }

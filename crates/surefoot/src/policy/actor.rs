@@ -1,9 +1,9 @@
 //! The one path from raw observations to action distributions, for training, evaluation and `predict`.
 
-use surefoot_nn::{Tape, Team, Workspace};
+use surefoot_base::Result;
+use surefoot_nn::{Rows, Tape, Team, Workspace};
 
 use super::{Distributions, Policy, check_passes};
-use crate::error::Result;
 use crate::spacing::resize;
 
 /// Rows that go through the network together.
@@ -23,7 +23,7 @@ const SHARED_WORK: usize = 1 << 18;
 /// The buffers for running one policy. After the first call nothing is allocated.
 #[derive(Default)]
 pub(crate) struct Actor {
-    benches: Vec<Bench>,
+    scratches: Vec<Scratch>,
     /// The model's outputs, to which the caller applies any masks.
     pub outputs: Vec<f32>,
     pub distributions: Distributions,
@@ -32,23 +32,24 @@ pub(crate) struct Actor {
 /// One thread's memory.
 #[derive(Default)]
 #[repr(align(128))]
-struct Bench {
-    stored: Vec<f32>,
+struct Scratch {
+    stored: Rows,
     inputs: Vec<f32>,
     tape: Tape,
     workspace: Workspace,
 }
 
-impl Bench {
+impl Scratch {
     #[inline]
     fn compute(&mut self, policy: &Policy, mut raw: &[f32], outputs: &mut [f32]) -> Result<()> {
-        for outputs in outputs.chunks_mut(TILE_ROWS * policy.family.width) {
-            let rows = &ROWS[..outputs.len() / policy.family.width];
+        for outputs in outputs.chunks_mut(TILE_ROWS * policy.layout.width) {
+            let rows = &ROWS[..outputs.len() / policy.layout.width];
             let tile = raw
                 .split_off(..rows.len() * policy.encoder.raw_width())
                 .expect("each row has its observation");
-            policy.encoder.encode(policy.encoder.stored(tile, &mut self.stored), &mut self.inputs)?;
-            policy.model.forward(&self.inputs, rows, &mut self.tape, &mut self.workspace, outputs);
+            let stored = policy.encoder.stored(tile, &mut self.stored);
+            let inputs = policy.encoder.encode_few(stored, rows.len(), &mut self.inputs)?;
+            policy.model.forward(inputs, rows, &mut self.tape, &mut self.workspace, outputs);
         }
         Ok(())
     }
@@ -57,7 +58,7 @@ impl Bench {
 impl Policy {
     /// The rows that take `work` multiplications, or `None` if only the calling thread may run the policy.
     pub(super) fn rows_for(&self, work: usize) -> Option<usize> {
-        let row_work = self.model.grain().row_work;
+        let row_work = self.model.granularity().row_work;
         (row_work > 0 && self.encoder.user_features().is_none()).then(|| work.div_ceil(row_work))
     }
 }
@@ -66,20 +67,20 @@ impl Actor {
     /// Sets the outputs for rows of `observations`.
     #[inline]
     pub fn compute(&mut self, team: &mut Team, policy: &Policy, observations: &[f32]) -> Result<()> {
-        let (raw_width, width) = (policy.encoder.raw_width(), policy.family.width);
+        let (raw_width, width) = (policy.encoder.raw_width(), policy.layout.width);
         let rows = observations.len() / raw_width;
         resize(&mut self.outputs, rows * width);
-        self.benches.resize_with(team.size().max(self.benches.len()), Bench::default);
+        self.scratches.resize_with(team.size().max(self.scratches.len()), Scratch::default);
         // Each thread reads all the weights, which only pays for several rows.
         let least =
             (team.size() > 1).then(|| policy.rows_for(SHARED_WORK)).flatten().map(|least| least.max(2));
         match least.filter(|least| rows >= 2 * least) {
-            None => self.benches[0].compute(policy, observations, &mut self.outputs)?,
+            None => self.scratches[0].compute(policy, observations, &mut self.outputs)?,
             Some(least) => {
                 let share = rows.div_ceil(team.size()).max(least) * width;
-                team.split_with(&mut self.benches, &mut self.outputs, share, |bench, start, outputs| {
+                team.split_with(&mut self.scratches, &mut self.outputs, share, |scratch, start, outputs| {
                     let raw = &observations[start / width * raw_width..];
-                    bench.compute(policy, raw, outputs).expect("only the user's features can fail");
+                    scratch.compute(policy, raw, outputs).expect("only the user's features can fail");
                 });
             }
         }

@@ -1,23 +1,25 @@
-//! The shape of a policy, and building its encoder and models.
+//! The shape of a policy, and its encoder, layers and models.
 
 use serde::{Deserialize, Serialize};
+use surefoot_base::{Result, refuse};
 use surefoot_env::{Element, Rng, Space};
-use surefoot_nn::{Activation, Model, Network, NetworkShape, Picture, Scorer, SimdLevel, Table, TowerShape};
+use surefoot_nn::{Activation, Filter, Layer, Model, Network, Picture, RowWidth, Scorer, SimdLevel, Table};
 
+use super::action_layout::ActionLayout;
 use super::basis::{Fourier, Tiling};
 use super::encoder::{Coding, Encoder};
-use super::family::Family;
 use super::features::Features;
+use super::image_layout::ImageLayout;
 use super::images::{self, Image};
 use super::one_hot::OneHot;
-use super::packing::Packing;
-use crate::error::{Result, refuse};
-use crate::settings::{Choice, FeatureKind, PolicyKind, Settings};
 
 /// The most parameters in one network.
 pub(crate) const MAX_PARAMETERS: usize = 1 << 27;
 /// The most floats that all convolutions together make of one observation.
 const MAX_MAPS: usize = 1 << 26;
+
+/// The channels, kernel and stride of each convolution on one image.
+type Filters = Vec<[usize; 3]>;
 
 /// What kind of function a policy is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,86 +42,51 @@ pub(crate) enum Architecture {
     },
     Mlp {
         hidden: Vec<usize>,
-        activation: String,
+        activation: Activation,
     },
-    /// For each image, the channels, kernel and stride of each convolution; then the dense layers.
+    /// Convolutions on each image, and then the dense layers.
     Cnn {
-        filters: Vec<Vec<[usize; 3]>>,
+        filters: Vec<Filters>,
         hidden: Vec<usize>,
-        activation: String,
+        activation: Activation,
     },
     /// The user's own network.
     User,
 }
 
 impl Architecture {
-    pub fn new(settings: &Settings, images: &[Image], features: Option<&Features>) -> Result<Self> {
-        Ok(match (settings.policy, settings.features, features) {
-            (_, FeatureKind::User, Some(Features::Array { shape, .. })) => {
-                Self::FeatureArray { count: shape[2] }
-            }
-            (_, FeatureKind::User, Some(Features::Function { count, .. })) => {
-                Self::FeatureFunction { count: *count }
-            }
-            (_, FeatureKind::User, None) => {
-                refuse!("the features are your own, which settings never hold: pass them again")
-            }
-            (_, _, Some(_)) => refuse!("features were passed, so the setting features must be \"user\""),
-            (_, FeatureKind::Tiles, _) => {
-                Self::Tiles { tilings: settings.n_tilings, tiles: settings.n_tiles }
-            }
-            (_, FeatureKind::Fourier, _) => Self::Fourier { order: settings.fourier_order },
-            (PolicyKind::Tabular, ..) => Self::Tabular,
-            (PolicyKind::Linear, ..) => Self::Linear,
-            (PolicyKind::User, ..) => Self::User,
-            _ => Self::network(settings, images),
-        })
-    }
-
-    /// The built-in network for observations with these `images`, if any.
-    pub fn network(settings: &Settings, images: &[Image]) -> Self {
-        let (hidden, activation) = (settings.net_arch.clone(), settings.activation.name().into());
-        let filters: Vec<_> = images.iter().map(|&image| images::filters(image, settings)).collect();
-        if filters.is_empty() {
-            Self::Mlp { hidden, activation }
-        } else {
-            Self::Cnn { filters, hidden, activation }
-        }
-    }
-
-    /// Each image's convolutions, the hidden layers and their activation.
-    pub fn layers(&self) -> (&[Vec<[usize; 3]>], &[usize], &str) {
+    /// Each image's convolutions, the hidden layers and their activation. A linear model has none of them.
+    fn sizes(&self) -> (&[Filters], &[usize], Option<Activation>) {
         match self {
-            Self::Mlp { hidden, activation } => (&[], hidden, activation),
-            Self::Cnn { filters, hidden, activation } => (filters, hidden, activation),
-            _ => (&[], &[], "tanh"),
+            Self::Mlp { hidden, activation } => (&[], hidden, Some(*activation)),
+            Self::Cnn { filters, hidden, activation } => (filters, hidden, Some(*activation)),
+            _ => (&[], &[], None),
         }
     }
 
-    /// Makes `settings` describe this architecture.
-    pub fn describe(&self, settings: &mut Settings) {
-        (settings.policy, settings.features) = (PolicyKind::Linear, FeatureKind::None);
-        match self {
-            Self::Tabular => settings.policy = PolicyKind::Tabular,
-            Self::Linear => {}
-            Self::Tiles { tilings, tiles } => {
-                (settings.features, settings.n_tilings, settings.n_tiles) =
-                    (FeatureKind::Tiles, *tilings, *tiles);
-            }
-            Self::Fourier { order } => {
-                (settings.features, settings.fourier_order) = (FeatureKind::Fourier, *order)
-            }
-            Self::FeatureArray { .. } | Self::FeatureFunction { .. } => settings.features = FeatureKind::User,
-            Self::User => settings.policy = PolicyKind::User,
-            Self::Mlp { .. } | Self::Cnn { .. } => {
-                let (filters, hidden, activation) = self.layers();
-                settings.policy = if filters.is_empty() { PolicyKind::Mlp } else { PolicyKind::Cnn };
-                settings.conv_layers =
-                    filters.first().into_iter().flatten().copied().map(images::filter).collect();
-                settings.net_arch = hidden.into();
-                settings.activation = Activation::from_name(activation).unwrap_or(settings.activation);
-            }
+    /// The layers from what `encoder` writes to so many `outputs`, or none if this is no built-in network.
+    pub fn layers(&self, encoder: &Encoder, outputs: usize) -> Vec<Layer> {
+        if !matches!(self, Self::Linear | Self::Fourier { .. } | Self::Mlp { .. } | Self::Cnn { .. }) {
+            return Vec::new();
         }
+        let ((filters, hidden, activation), mut layers) = (self.sizes(), Vec::new());
+        let activation = activation.map(|function| Layer::Activation { function });
+        for (number, ((image, is_bytes), filters)) in encoder.images().zip(filters).enumerate() {
+            layers.push(Layer::Image { picture: image.picture(), is_bytes });
+            for (index, &sizes) in filters.iter().enumerate() {
+                let (name, filter) = (format!("images.{number}.{index}"), images::filter(sizes));
+                layers.push(Layer::Convolution { name, filter, reaches_edges: image.reaches_edges });
+                layers.extend(activation.clone());
+            }
+            layers.push(Layer::Flatten);
+        }
+        layers.extend((!filters.is_empty()).then_some(Layer::Concatenate));
+        for (index, &outputs) in hidden.iter().enumerate() {
+            layers.push(Layer::Dense { name: format!("layers.{index}"), outputs });
+            layers.extend(activation.clone());
+        }
+        layers.push(Layer::Dense { name: format!("layers.{}", hidden.len()), outputs });
+        layers
     }
 
     pub(super) fn encoder(
@@ -127,13 +94,13 @@ impl Architecture {
         space: &Space,
         images: &[Image],
         one_hot: OneHot,
-        family: &Family,
+        layout: &ActionLayout,
         features: Option<Features>,
     ) -> Result<Encoder> {
         let elements = space.elements();
         let coding = match *self {
             Self::Cnn { .. } | Self::User if !images.is_empty() => {
-                Coding::Pixels(Packing::new(space, images)?.into())
+                Coding::Images(ImageLayout::new(space, images)?.into())
             }
             Self::Linear | Self::Mlp { .. } | Self::Cnn { .. } | Self::User => Coding::Dense,
             Self::Tabular if elements.iter().any(|element| matches!(element, Element::Real { .. })) => {
@@ -151,7 +118,7 @@ impl Architecture {
                         "the policy uses your own feature function, which files never hold: pass it again as `features`"
                     )
                 };
-                let Some(actions) = family.single_choice() else {
+                let Some(actions) = layout.single_choice() else {
                     refuse!("features φ(s, a) need a Discrete action space")
                 };
                 if features.count() != count || count == 0 {
@@ -178,15 +145,16 @@ impl Architecture {
         head: Head,
         max_parameters: usize,
     ) -> Result<Box<dyn Model>> {
-        let (filters, hidden, activation) = self.layers();
-        let images = encoder.packing().map_or(0, |packing| packing.images.len());
-        let (Some(activation), false) =
-            (Activation::from_name(activation), hidden.contains(&0) || filters.len() != images)
-        else {
-            refuse!("{self:?} is not a valid network")
-        };
-        let inputs = encoder.table_size().unwrap_or(encoder.width.saturating_add(extra));
-        let (towers, features, convolved) = towers(encoder, filters, inputs)?;
+        let (filters, hidden, _) = self.sizes();
+        if hidden.contains(&0) || filters.len() != encoder.images().count() {
+            refuse!("{self:?} is not a valid network");
+        }
+        let width = RowWidth { floats: encoder.width.floats.saturating_add(extra), ..encoder.width };
+        let inputs = encoder
+            .table_size()
+            .unwrap_or(width.floats.saturating_add(width.pixels.div_ceil(size_of::<f32>())));
+        let (features, convolved) =
+            convolution_sizes(encoder, filters, encoder.table_size().unwrap_or(width.floats))?;
         let widths: Vec<usize> = [&[features], hidden, &[head.outputs]].concat();
         let weights = match encoder.user_features() {
             Some(features) => features.count(),
@@ -206,20 +174,13 @@ impl Architecture {
         if let Some(entries) = encoder.table_size() {
             return Ok(Box::new(Table::new(
                 entries,
-                encoder.width,
+                encoder.width.floats,
                 head.outputs,
                 &vec![head.constant; head.constants],
             )));
         }
-        let shape = NetworkShape {
-            inputs,
-            towers,
-            hidden: hidden.into(),
-            activation,
-            outputs: head.outputs,
-            constants: head.constants,
-        };
-        let mut network = Network::zeros(&shape, SimdLevel::active());
+        let mut network =
+            Network::zeros(width, &self.layers(encoder, head.outputs), head.constants, SimdLevel::active());
         if let Some(rng) = head.rng {
             network.initialize(
                 [head.first_gain.unwrap_or(std::f32::consts::SQRT_2), head.gain],
@@ -231,46 +192,30 @@ impl Architecture {
     }
 }
 
-/// The convolutions on each of the encoder's images, the features that `inputs` become, and the weights so far.
-fn towers(
-    encoder: &Encoder,
-    filters: &[Vec<[usize; 3]>],
-    inputs: usize,
-) -> Result<(Vec<TowerShape>, usize, usize)> {
-    let (mut towers, mut features, mut weights) = (Vec::new(), inputs, 0_usize);
-    let Some(packing) = encoder.packing() else { return Ok((towers, features, weights)) };
-    let mut room = Some(MAX_MAPS);
-    for (index, (image, sizes)) in packing.images.iter().zip(filters).enumerate() {
-        let filters = sizes.iter().copied().map(images::filter).collect();
-        let tower = TowerShape {
-            picture: image.picture(),
-            is_packed: index < packing.packed,
-            filters,
-            reaches_edges: image.reaches_edges,
-        };
-        let pictures = tower.pictures();
-        for &map in pictures.iter().flat_map(|all| &all[1..]) {
+/// The features that the encoder's images and a row of `floats` become, and the weights of the convolutions.
+fn convolution_sizes(encoder: &Encoder, filters: &[Filters], floats: usize) -> Result<(usize, usize)> {
+    let (mut features, mut weights, mut room) = (floats, 0_usize, MAX_MAPS);
+    for ((image, is_bytes), sizes) in encoder.images().zip(filters) {
+        let convolve = |input: Picture, filter: Filter| {
+            let map = input.after(filter, image.reaches_edges)?;
             // Channels take room in sixteens.
-            room = room.and_then(|room| {
-                room.checked_sub(Picture { depth: map.depth.saturating_add(15) & !15, ..map }.size())
-            });
-        }
-        let Some(pictures) = pictures.filter(|_| room.is_some()) else {
+            room = room.checked_sub(Picture { depth: map.depth.saturating_add(15) & !15, ..map }.size())?;
+            let patch = input.planes * input.depth * filter.kernel * filter.kernel;
+            weights = weights.saturating_add(patch.saturating_mul(filter.channels));
+            Some(map)
+        };
+        let last = sizes.iter().copied().map(images::filter).try_fold(image.picture(), convolve);
+        let Some(last) = last.filter(|_| !sizes.is_empty()) else {
             refuse!(
                 "the convolutions {sizes:?} (channels, kernel, stride) do not fit an image of {} × {}, or make over \
                  {MAX_MAPS} values of it: set conv_layers, or leave policy to its default",
-                tower.picture.height,
-                tower.picture.width
+                image.height,
+                image.width
             );
         };
-        for (input, filter) in pictures.iter().zip(&tower.filters) {
-            let patch = input.planes * input.depth * filter.kernel * filter.kernel;
-            weights = weights.saturating_add(patch.saturating_mul(filter.channels));
-        }
-        features = features - tower.words() + pictures[pictures.len() - 1].size();
-        towers.push(tower);
+        features = features + last.size() - if is_bytes { 0 } else { image.picture().size() };
     }
-    Ok((towers, features, weights))
+    Ok((features, weights))
 }
 
 /// The outputs of a model and how they start.

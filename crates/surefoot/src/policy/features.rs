@@ -3,9 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use surefoot_base::{Error, Result, refuse};
 use surefoot_env::EnvError;
-
-use crate::error::{Error, Result, refuse};
 
 /// Computes φ(s, a). Closures get there through [`Features::from_fn`].
 pub trait FeatureFunction: Any + Send + Sync {

@@ -3,15 +3,14 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use surefoot_base::{Error, Result, files};
 use surefoot_env::{EnvSpec, Space};
+use surefoot_report::POLICY_FILE;
 
+use super::networks::PolicyCode;
 use super::normalizer::{Normalizer, Tails};
 use super::{Architecture, Bounds, Description, Features, MAX_PARAMETERS, Policy, check_spaces};
-use crate::archive::{Archive, Format};
-use crate::error::{Error, Result};
-use crate::files;
-use crate::run::POLICY_FILE;
-use crate::user_code::UserCode;
+use crate::archive::{Archive, Format, read_archive};
 
 const FORMAT: Format = Format { name: "policy", version: 2 };
 const NORMALIZER: [&str; 2] = ["normalizer.mean", "normalizer.scale"];
@@ -23,15 +22,11 @@ struct Header {
     description: Description,
     /// How many observations the normaliser has seen, if there is one.
     normalizer_count: Option<f64>,
-    #[serde(default)]
     has_met_masks: bool,
-    /// Whether the file has the normaliser's tails, and the actions' working ranges. Version 1 ends before these fields.
-    #[serde(default)]
+    /// Whether the file has the normaliser's tails, and the actions' working ranges.
     has_tails: bool,
-    #[serde(default)]
     has_action_ranges: bool,
     /// The [`Policy::frame_origin`].
-    #[serde(default)]
     origin: Vec<f64>,
 }
 
@@ -43,17 +38,15 @@ impl Policy {
 
     /// Reads a policy file, or the policy of a run folder. Nothing in it is ever run.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Self::load_with(path.as_ref(), &UserCode::default())
+        Self::read(path.as_ref(), PolicyCode::default())
     }
 
-    /// Like [`Policy::load`], for a policy that may need the user's feature function or network.
-    pub fn load_with(path: &Path, code: &UserCode) -> Result<Self> {
-        read(path, |bytes| Self::from_bytes(bytes, code))
+    pub(crate) fn read(path: &Path, code: PolicyCode) -> Result<Self> {
+        read(path, |bytes| Self::decode(bytes, code, None))
     }
 
     pub(crate) fn read_description(path: &Path) -> Result<Description> {
-        let header: Header = read(path, |bytes| Ok(Archive::read(FORMAT, bytes).map_err(Error::damaged)?.1))?;
-        Ok(header.description)
+        read(path, |bytes| Ok(open(bytes)?.1.description))
     }
 
     /// The spaces of the policy at `path`, which can be had without its feature function.
@@ -70,7 +63,7 @@ impl Policy {
         archive.put_model("", &*self.model);
         let normalizer = self.encoder.normalizer.as_ref();
         let tails = normalizer.and_then(|normalizer| normalizer.tails.as_ref());
-        let ranges = self.bounds.is_fitted().then(|| self.bounds.scaling(0..self.family.action_width));
+        let ranges = self.bounds.is_fitted().then(|| self.bounds.scaling(0..self.layout.action_width));
         for (names, pair) in [
             (NORMALIZER, normalizer.map(|normalizer| [&normalizer.mean, &normalizer.scale])),
             (TAILS, tails.map(|tails| [&tails.slope, &tails.shift])),
@@ -96,27 +89,22 @@ impl Policy {
         )
     }
 
-    /// The inverse of [`Policy::to_bytes`].
-    pub fn from_bytes(bytes: &[u8], code: &UserCode) -> Result<Self> {
-        Self::from_bytes_over(bytes, code, None)
-    }
-
-    /// The same in the memory of an `earlier` version of that policy, if there is one.
-    pub(crate) fn from_bytes_over(bytes: &[u8], code: &UserCode, earlier: Option<Self>) -> Result<Self> {
-        let mut code = code.clone();
-        let (
-            archive,
-            Header { description, normalizer_count, has_met_masks, has_tails, has_action_ranges, origin },
-        ) = Archive::read(FORMAT, bytes).map_err(Error::damaged)?;
+    /// The inverse of [`Policy::to_bytes`], in the memory of an `earlier` version of that policy if there is one.
+    pub(crate) fn decode(bytes: &[u8], code: PolicyCode, earlier: Option<Self>) -> Result<Self> {
+        let (archive, header) = open(bytes)?;
+        let Header { description, normalizer_count, has_met_masks, has_tails, has_action_ranges, origin } =
+            header;
+        let mut array = None;
         if let Architecture::FeatureArray { count } = description.architecture {
             let values =
                 |space: &Space| space.check().ok().and_then(|()| space.elements()[0].choices()).unwrap_or(0);
             let shape = [values(&description.observation_space), values(&description.action_space), count];
-            code.features = Some(Features::from_array(
+            array = Some(Features::from_array(
                 shape,
                 archive.floats("features", &shape).map_err(Error::damaged)?,
             )?);
         }
+        let code = PolicyCode { features: array.as_ref().or(code.features), ..code };
         let is_same = |policy: &Self| {
             *policy.description == description
                 && (has_action_ranges || !policy.bounds.is_fitted())
@@ -124,7 +112,7 @@ impl Policy {
         };
         let mut policy = match earlier.filter(is_same) {
             Some(policy) => policy,
-            None => Self::build(description, &code, None, archive.capacity().min(MAX_PARAMETERS))?,
+            None => Self::build(description, code, None, archive.capacity().min(MAX_PARAMETERS))?,
         };
         archive.fill_model("", &mut *policy.model).map_err(Error::damaged)?;
         policy.has_met_masks = has_met_masks;
@@ -145,7 +133,7 @@ impl Policy {
         policy.set_origin(origin);
         if has_action_ranges {
             let bounds =
-                Bounds::fitted(policy.action_space(), pair(ACTION_RANGES, policy.family.action_width)?);
+                Bounds::fitted(policy.action_space(), pair(ACTION_RANGES, policy.layout.action_width)?);
             policy.bounds = bounds.ok_or_else(|| Error::damaged("the range of an action is empty"))?.into();
         }
         Ok(policy)
@@ -154,5 +142,9 @@ impl Policy {
 
 fn read<T>(path: &Path, decode: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
     let path = if path.is_dir() { &path.join(POLICY_FILE) } else { path };
-    decode(&files::read_archive(path, FORMAT.name)?).map_err(|error| error.in_file(path))
+    decode(&read_archive(path, FORMAT.name)?).map_err(|error| error.in_file(path))
+}
+
+fn open(bytes: &[u8]) -> Result<(Archive<'_>, Header)> {
+    Archive::read(FORMAT, bytes, super::version_1::upgrade_header).map_err(Error::damaged)
 }

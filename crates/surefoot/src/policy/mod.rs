@@ -1,92 +1,72 @@
 //! The acting policy: everything between a raw observation and a ready action.
 
+mod action_layout;
 mod actor;
 mod architecture;
 mod basis;
 mod bounds;
+mod description;
 mod distribution;
 mod encoder;
-mod family;
 mod features;
 mod file;
+mod image_layout;
 pub(crate) mod images;
+mod inference;
+mod mask_joiner;
 pub mod networks;
 mod normalizer;
 mod observed_mask;
 mod one_hot;
 mod onnx;
 mod origin;
-mod packing;
 mod predictor;
-mod staff;
 mod statistics;
+mod version_1;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use one_hot::OneHot;
+use surefoot_base::{Error, Result, refuse};
+use surefoot_env::{EnvSpec, FrameStack, Rng, Space};
+use surefoot_nn::{Layer, Model};
+use surefoot_settings::EnvName;
+
+use self::networks::Networks;
+
+pub(crate) use action_layout::{ActionLayout, LayoutRef, is_forbidden};
 pub(crate) use actor::Actor;
 pub(crate) use architecture::{Architecture, Head, MAX_PARAMETERS};
 pub(crate) use bounds::{Bounds, is_bounded};
+pub(crate) use description::Description;
 pub(crate) use distribution::{Distribution, Distributions, LOG_STD_RANGE};
 pub(crate) use encoder::Encoder;
-pub(crate) use family::{Family, Layout, is_forbidden};
 pub use features::{FeatureFunction, Features};
-use images::Image;
-pub(crate) use networks::{Blueprint, Networks, Role, check_passes};
+pub(crate) use images::Image;
+pub use inference::{Number, Relative};
+pub(crate) use mask_joiner::MaskJoiner;
+pub(crate) use networks::{NetworkSpec, PolicyCode, Role, check_passes};
 pub(crate) use normalizer::Normalizer;
-pub(crate) use observed_mask::MaskJoiner;
 pub use observed_mask::ObservedMask;
-use one_hot::OneHot;
 pub(crate) use one_hot::digit_base;
 pub use predictor::Predictor;
-use serde::{Deserialize, Serialize};
-pub use staff::{Number, Relative};
 pub(crate) use statistics::{Moments, Statistics};
-use surefoot_env::{EnvSpec, FrameStack, Rng, Space};
-use surefoot_nn::Model;
-
-use crate::environment::EnvName;
-use crate::error::{Error, Result, refuse};
-use crate::user_code::UserCode;
 
 /// A small last layer makes the first policy nearly the same in every state.
 const LAST_LAYER_GAIN: f32 = 0.01;
-
-/// What never changes about a policy.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Description {
-    /// Of one frame.
-    pub observation_space: Space,
-    pub action_space: Space,
-    pub architecture: Architecture,
-    /// The frames in a stack, if they are stacked.
-    pub frame_stack: Option<usize>,
-    #[serde(default)]
-    pub images: Vec<Image>,
-    /// The base in which the network reads large choices, if it does not read each as one digit.
-    pub digit_base: Option<usize>,
-    /// Whether the network has an output for the value.
-    #[serde(default)]
-    pub has_value: bool,
-    /// Where it was trained, with which time limit, and whether it obeyed masks there.
-    pub env: Option<EnvName>,
-    pub max_episode_steps: Option<u64>,
-    pub action_masking: bool,
-    /// Whether a mask in the observation counts too. In files of version 1 it is only a feature.
-    #[serde(default)]
-    pub obeys_observed_mask: bool,
-    pub seed: u64,
-}
 
 /// A whole policy: weights, normaliser, spaces and bounds. It needs no environment.
 #[derive(Clone)]
 pub struct Policy {
     pub(crate) description: Arc<Description>,
     stack: Option<Arc<FrameStack>>,
-    origin: Option<Arc<origin::Origin>>,
+    /// The [`Policy::frame_origin`] and the [`Policy::origin`].
+    frame_origin: Arc<[f64]>,
+    origin: Arc<[f64]>,
     pub(crate) encoder: Encoder,
     pub(crate) model: Box<dyn Model>,
-    pub(crate) family: Arc<Family>,
+    pub(crate) layout: Arc<ActionLayout>,
     pub(crate) bounds: Arc<Bounds>,
     /// Where the log σ are among the model's flat parameters.
     log_stds: Range<usize>,
@@ -99,7 +79,7 @@ impl Policy {
     /// A policy with fresh weights if there is a `start` (a stream and the first log σ), and else with zeros.
     pub(crate) fn build(
         description: Description,
-        code: &UserCode,
+        code: PolicyCode,
         start: Option<(&mut Rng, f32)>,
         max_parameters: usize,
     ) -> Result<Self> {
@@ -116,37 +96,38 @@ impl Policy {
         let stack = description.frame_stack.map(|frames| FrameStack::new(observation_space, frames));
         let stack = stack.transpose().map_err(Error::Invalid)?.map(Arc::new);
         let space = stack.as_ref().map_or(observation_space, |stack| stack.space());
-        let family = Family::new(action_space);
-        let family = if description.has_value { family.with_value() } else { family };
+        let layout = ActionLayout::new(action_space);
+        let layout = if description.has_value { layout.with_value() } else { layout };
         let encoder = architecture.encoder(
             space,
             images,
             OneHot(description.digit_base),
-            &family,
-            code.features.clone(),
+            &layout,
+            code.features.cloned(),
         )?;
         let head = Head {
             constant: start.as_ref().map_or(0.0, |(_, log_std)| *log_std),
             rng: start.map(|(rng, _)| rng),
             first_gain: images.is_empty().then(|| first_gain(space)),
-            ..head(&family)
+            ..head(&layout)
         };
         let model = match architecture {
             Architecture::User => {
-                Blueprint::new(Role::Policy, space, &encoder, 0, &head).own(code.networks.as_deref())?
+                NetworkSpec::new(Role::Policy, space, &encoder, 0, &head).own(code.networks)?
             }
             _ => architecture.model(&encoder, 0, head, max_parameters)?,
         };
         let bounds = Bounds::new(action_space).into();
         let constants = model.tensors().into_iter().find(|tensor| tensor.name == "constants");
-        let log_stds = constants.map_or(0..0, |tensor| tensor.offset..tensor.offset + family.gaussians());
+        let log_stds = constants.map_or(0..0, |tensor| tensor.offset..tensor.offset + layout.gaussians());
         Self {
             description: description.into(),
             stack,
-            origin: None,
+            frame_origin: Arc::default(),
+            origin: Arc::default(),
             encoder,
             model,
-            family: family.into(),
+            layout: layout.into(),
             bounds,
             log_stds,
             observed_mask: None,
@@ -155,11 +136,30 @@ impl Policy {
         .with_observed_mask()
     }
 
+    /// Whether it was trained with masks that its observations do not hold, so that it has to be given them to act.
+    pub fn needs_masks(&self) -> bool {
+        self.has_met_masks && self.description.action_masking
+    }
+
+    /// This policy with the [`ObservedMask`] that its description calls for.
+    fn with_observed_mask(mut self) -> Result<Self> {
+        self.observed_mask = match self.description.obeys_observed_mask {
+            true => ObservedMask::find(self.observation_space(), self.action_space())?.map(Into::into),
+            false => None,
+        };
+        Ok(self)
+    }
+
+    /// The layers of a built-in network.
+    pub(crate) fn layers(&self) -> Vec<Layer> {
+        self.description.architecture.layers(&self.encoder, head(&self.layout).outputs)
+    }
+
     /// Makes a built-in network learn in `networks`.
     pub(crate) fn offload(&mut self, networks: &dyn Networks) -> Result<()> {
-        let blueprint =
-            Blueprint::new(Role::Policy, self.observation_space(), &self.encoder, 0, &head(&self.family));
-        blueprint.offload(networks, &self.description.architecture, &mut self.model)?;
+        let spec =
+            NetworkSpec::new(Role::Policy, self.observation_space(), &self.encoder, 0, &head(&self.layout));
+        spec.offload(networks, &self.layers(), &mut self.model)?;
         self.model.scale_pixels(self.encoder.pixel_scale());
         Ok(())
     }
@@ -242,9 +242,9 @@ impl Policy {
     }
 
     /// This policy with no regard for any quantity that it observes, for use before their scale is known.
-    pub(crate) fn blinded(&self) -> Self {
+    pub(crate) fn ignoring_observations(&self) -> Self {
         let mut policy = self.clone();
-        policy.set_normalizer(Normalizer::blind(self.encoder.raw_width()));
+        policy.set_normalizer(Normalizer::zeroing(self.encoder.raw_width()));
         policy
     }
 
@@ -293,15 +293,15 @@ impl Policy {
     }
 }
 
-/// Among many quantities, most are of little use, and the first layer should not start out listening to them all.
+/// Among many quantities, most are of little use, and the first layer should start with small weights on them.
 pub(crate) fn first_gain(space: &Space) -> f32 {
     let quantities = space.elements().iter().filter(|element| element.choices().is_none()).count();
     (20.0 / quantities as f32).clamp(0.2, 1.0) * std::f32::consts::SQRT_2
 }
 
-fn head(family: &Family) -> Head<'static> {
-    let constants = family.gaussians();
-    Head { outputs: family.width - constants, gain: LAST_LAYER_GAIN, constants, ..Head::default() }
+fn head(layout: &ActionLayout) -> Head<'static> {
+    let constants = layout.gaussians();
+    Head { outputs: layout.width - constants, gain: LAST_LAYER_GAIN, constants, ..Head::default() }
 }
 
 pub(crate) fn check_spaces(observations: &Space, actions: &Space) -> Result<()> {

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use serde::Serialize;
+use surefoot_base::{Result, refuse};
 use surefoot_env::Space;
-use surefoot_nn::offload::{FixedTensor, Foreign, OutputLayer};
-use surefoot_nn::{Buffer, Engine, Model, Offloaded, TensorLayout};
+use surefoot_nn::offload::{Foreign, OutputLayer};
+use surefoot_nn::{Buffer, Engine, FixedTensor, Layer, Model, Offloaded, RowWidth, TensorLayout};
 
-pub use super::packing::Slot;
-use super::packing::slots;
-use super::{Architecture, Encoder, Head};
-use crate::error::{Result, refuse};
+use super::features::Features;
+use super::image_layout::slots;
+use super::{Encoder, Head};
+
+pub use super::image_layout::Slot;
 
 /// Which of an agent's networks is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -23,32 +25,37 @@ pub enum Role {
 
 /// What a network has to read and to give.
 #[derive(Clone, Debug, Serialize)]
-pub struct Blueprint {
+pub struct NetworkSpec {
     /// Whose it is.
     pub role: Role,
     /// The observations.
     pub space: Space,
-    /// Where each leaf of that space is in a row of inputs: normalised unless packed, and one-hot if discrete.
+    /// Where each leaf of that space is in a row of inputs: normalised unless it is bytes, and one-hot if discrete.
     pub slots: Vec<Slot>,
-    /// Floats in a row of inputs. Any after the slots are an action.
-    pub inputs: usize,
+    /// A row of inputs. Any floats after the slots are an action.
+    pub inputs: RowWidth,
     /// The outputs that it computes.
     pub outputs: usize,
     /// The first values of the learned constants that follow them.
     pub constants: Vec<f32>,
 }
 
-/// The layers of a built-in network.
+/// A built-in network, for another framework to run.
 #[derive(Clone, Debug, Serialize)]
-pub struct Layers<'a> {
-    /// For each image, in the order of the inputs: the channels, kernel and stride of each convolution.
-    pub filters: &'a [Vec<[usize; 3]>],
-    /// The nonlinearity's name.
-    pub activation: &'a str,
+pub struct BuiltinNetwork<'a> {
+    /// Its layers.
+    pub layers: &'a [Layer],
     /// The length of the flat parameters.
     pub parameters: usize,
     /// About how many multiplications a row takes.
     pub row_work: usize,
+}
+
+/// The user's code that a policy may need.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PolicyCode<'a> {
+    pub features: Option<&'a Features>,
+    pub networks: Option<&'a dyn Networks>,
 }
 
 /// A network of the user's.
@@ -70,27 +77,27 @@ pub trait Networks: Send + Sync {
     /// The same on `device`, if there is such a thing.
     fn on(&self, device: &str) -> Result<Arc<dyn Networks>>;
 
-    /// The user's network for the blueprint's role, if they have passed one.
-    fn own(&self, blueprint: &Blueprint) -> Result<Option<OwnNetwork>>;
+    /// The user's network for the spec's role, if they have passed one.
+    fn own(&self, spec: &NetworkSpec) -> Result<Option<OwnNetwork>>;
 
     /// An engine for a built-in network, whose `tensors` lie in the flat parameters as described.
     ///
     /// With the device `auto` there is none for a network that is faster where it is.
     fn mirror(
         &self,
-        blueprint: &Blueprint,
-        layers: Layers,
+        spec: &NetworkSpec,
+        network: BuiltinNetwork,
         tensors: &[TensorLayout],
     ) -> Result<Option<Arc<dyn Engine>>>;
 }
 
-impl Blueprint {
+impl NetworkSpec {
     pub(crate) fn new(role: Role, space: &Space, encoder: &Encoder, extra: usize, head: &Head) -> Self {
         Self {
             role,
             space: space.clone(),
-            slots: slots(space, encoder.packing().map_or(&[], |packing| &packing.images)),
-            inputs: encoder.width + extra,
+            slots: slots(space, encoder.image_layout().map_or(&[], |image_layout| &image_layout.images)),
+            inputs: RowWidth { floats: encoder.width.floats + extra, ..encoder.width },
             outputs: head.outputs,
             constants: vec![head.constant; head.constants],
         }
@@ -124,20 +131,22 @@ impl Blueprint {
         Ok(Box::new(model))
     }
 
-    /// Makes a built-in `model` learn in `networks`.
+    /// Makes the `model` of these `layers` learn in `networks`. Without layers it is the user's own, and does already.
     pub(crate) fn offload(
         &self,
         networks: &dyn Networks,
-        architecture: &Architecture,
+        layers: &[Layer],
         model: &mut Box<dyn Model>,
     ) -> Result<()> {
-        if *architecture != Architecture::User {
-            let (filters, _, activation) = architecture.layers();
-            let (parameters, row_work) = (model.parameters().len(), model.grain().row_work);
-            let layers = Layers { filters, activation, parameters, row_work };
-            if let Some(engine) = networks.mirror(self, layers, &model.tensors())? {
-                *model = Box::new(Offloaded::mirror(engine, model.clone()));
-            }
+        let network = BuiltinNetwork {
+            layers,
+            parameters: model.parameters().len(),
+            row_work: model.granularity().row_work,
+        };
+        if !layers.is_empty()
+            && let Some(engine) = networks.mirror(self, network, &model.tensors())?
+        {
+            *model = Box::new(Offloaded::mirror(engine, model.clone()));
         }
         Ok(())
     }

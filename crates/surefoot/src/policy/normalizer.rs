@@ -41,7 +41,7 @@ impl Tails {
 
 impl Normalizer {
     /// One that makes every quantity look like zero.
-    pub fn blind(width: usize) -> Self {
+    pub fn zeroing(width: usize) -> Self {
         Self { count: 0.0, mean: vec![0.0; width], scale: vec![0.0; width], tails: None }
     }
 

@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
+use surefoot_base::{Error, Result};
 use surefoot_env::Space;
-
-use super::Policy;
-use crate::error::{Error, Result};
 
 /// Where an observation says which discrete actions are allowed.
 ///
@@ -171,56 +169,4 @@ fn count_logits(actions: &Space) -> usize {
 fn holds_mask(space: &Space) -> bool {
     matches!(space, Space::Dict(parts) if parts.iter().any(|(key, _)| ObservedMask::KEYS.contains(&&**key)))
         || space.parts().into_iter().any(holds_mask)
-}
-
-/// Joins the mask in an observation to one that is given beside it.
-#[derive(Default)]
-pub(crate) struct MaskJoiner {
-    flags: Vec<bool>,
-    /// Whether a given mask has ever forbidden an action that the observation allowed.
-    pub has_needed_given: bool,
-}
-
-impl MaskJoiner {
-    /// The actions that both allow; `None` allows all. A `given` mask of the wrong length is passed on as it is.
-    #[inline]
-    pub fn join<'a>(
-        &'a mut self,
-        policy: &Policy,
-        observation: &[f32],
-        given: Option<&'a [bool]>,
-    ) -> Option<&'a [bool]> {
-        let count = policy.family.logits;
-        let Some(observed) =
-            policy.observed_mask.as_ref().filter(|_| given.is_none_or(|all| all.len() == count))
-        else {
-            self.has_needed_given =
-                self.has_needed_given || given.is_some_and(|given| given.contains(&false));
-            return given;
-        };
-        self.flags.clear();
-        self.flags.resize(count, true);
-        observed.restrict(observation, &mut self.flags);
-        for (flag, &allowed) in self.flags.iter_mut().zip(given.unwrap_or_default()) {
-            self.has_needed_given |= *flag && !allowed;
-            *flag &= allowed;
-        }
-        Some(&self.flags)
-    }
-}
-
-impl Policy {
-    /// Whether it was trained with masks that its observations do not hold, so that it has to be given them to act.
-    pub fn needs_masks(&self) -> bool {
-        self.has_met_masks && self.description.action_masking
-    }
-
-    /// This policy with the [`ObservedMask`] that its description calls for.
-    pub(super) fn with_observed_mask(mut self) -> Result<Self> {
-        self.observed_mask = match self.description.obeys_observed_mask {
-            true => ObservedMask::find(self.observation_space(), self.action_space())?.map(Into::into),
-            false => None,
-        };
-        Ok(self)
-    }
 }

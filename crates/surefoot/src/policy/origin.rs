@@ -2,9 +2,8 @@
 //!
 //! The origin is taken off in the observation's own type. Everything after that, the normaliser too, sees only the rest.
 
-use std::sync::Arc;
-
 use surefoot_env::{Dtype, Space};
+use surefoot_nn::RowsRef;
 
 use super::Policy;
 
@@ -13,39 +12,29 @@ const NARROW: f32 = 1e-4;
 /// What is left after one move is far from zero only if it exceeds this.
 const LARGE_REST: f32 = 4096.0;
 
-/// One number for each element of an observation.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Origin {
-    frame: Vec<f64>,
-    /// The same for a stack of frames.
-    stack: Vec<f64>,
-}
-
 impl Policy {
     /// What is taken from each element of an observation before it becomes an `f32`; empty if nothing is.
     pub fn origin(&self) -> &[f64] {
-        self.origin.as_ref().map_or(&[], |origin| &origin.stack)
+        &self.origin
     }
 
     /// The same for one of the environment's own observations.
     pub fn frame_origin(&self) -> &[f64] {
-        self.origin.as_ref().map_or(&[], |origin| &origin.frame)
+        &self.frame_origin
     }
 
     /// Sets the [`Policy::frame_origin`], which is empty or as wide as a frame.
     pub(super) fn set_origin(&mut self, frame: Vec<f64>) {
-        self.origin = (!frame.is_empty()).then(|| {
-            let frames = self.description.frame_stack.unwrap_or(1);
-            let leaves = self.frame_space().leaf_spans();
-            let stack = leaves.into_iter().flat_map(|(_, span)| frame[span].repeat(frames)).collect();
-            Arc::new(Origin { frame, stack })
-        });
+        let frames = self.description.frame_stack.unwrap_or(1);
+        let leaves = if frame.is_empty() { Vec::new() } else { self.frame_space().leaf_spans() };
+        let stack: Vec<f64> = leaves.into_iter().flat_map(|(_, span)| frame[span].repeat(frames)).collect();
+        (self.frame_origin, self.origin) = (frame.into(), stack.into());
     }
 
     /// Moves the origin to the median of each element whose `stored` values `f32` can hardly tell apart, and says if any moved.
-    pub(crate) fn move_origin(&mut self, stored: &[f32]) -> bool {
+    pub(crate) fn move_origin(&mut self, stored: RowsRef) -> bool {
         let (frames, leaves) = (self.description.frame_stack.unwrap_or(1), self.frame_space().leaf_spans());
-        if stored.is_empty() || !leaves.iter().any(|(leaf, _)| is_finer_than_f32(leaf)) {
+        if stored.count() == 0 || !leaves.iter().any(|(leaf, _)| is_finer_than_f32(leaf)) {
             return false;
         }
         let (raw, mut origin) = (self.encoder.raw(stored), self.frame_origin().to_vec());
@@ -77,7 +66,7 @@ impl Policy {
     }
 
     /// The raw observations behind `stored` ones, as nearly as `f32` holds them.
-    pub(crate) fn observations(&self, stored: &[f32]) -> Vec<f32> {
+    pub(crate) fn observations(&self, stored: RowsRef) -> Vec<f32> {
         let mut values = self.encoder.raw(stored).into_owned();
         for (value, origin) in values.iter_mut().zip(self.origin().iter().cycle()) {
             *value = (f64::from(*value) + origin) as f32;

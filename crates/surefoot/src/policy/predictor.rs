@@ -2,12 +2,12 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use surefoot_base::{Result, refuse};
 use surefoot_env::Rng;
 use surefoot_env::random::{self, RngExt};
 
-use super::staff::{Number, Staff, Worker};
+use super::inference::{InferenceThreads, Number, Scratch};
 use super::{Actor, Encoder, Policy, is_forbidden};
-use crate::error::{Result, refuse};
 use crate::streams::Stream;
 
 /// A policy with the buffers and the random stream to act. It allocates only for a larger batch than it has seen.
@@ -21,7 +21,7 @@ pub struct Predictor {
     seed: u64,
     rng: Rng,
     clones: AtomicU64,
-    staff: Staff,
+    threads: InferenceThreads,
     actions: Vec<f32>,
 }
 
@@ -42,7 +42,7 @@ impl Predictor {
     /// A predictor whose random stream follows from `seed`.
     pub fn with_seed(policy: Policy, seed: u64) -> Self {
         let (rng, clones) = (random::stream(seed), AtomicU64::new(0));
-        Self { policy, seed, rng, clones, staff: Staff::default(), actions: Vec::new() }
+        Self { policy, seed, rng, clones, threads: InferenceThreads::default(), actions: Vec::new() }
     }
 
     /// The seed of its random stream.
@@ -63,7 +63,7 @@ impl Predictor {
     /// Goes on with a later version of the same policy.
     pub fn follow(&mut self, policy: &Policy) {
         if policy.description != self.policy.description {
-            self.staff.forget();
+            self.threads.forget();
         }
         self.policy.clone_from(policy);
     }
@@ -79,24 +79,30 @@ impl Predictor {
         masks: Option<&[bool]>,
         deterministic: bool,
     ) -> Result<&[f32]> {
-        let (policy, family) = (&self.policy, &*self.policy.family);
-        self.actions.resize(policy.count_rows(observations.len(), masks)? * family.action_width, 0.0);
+        let (policy, layout) = (&self.policy, &*self.policy.layout);
+        self.actions.resize(policy.count_rows(observations.len(), masks)? * layout.action_width, 0.0);
         let seed = (!deterministic).then(|| self.rng.random());
-        self.staff.each_tile(policy, observations, masks, &mut self.actions, |worker, first, actions| {
-            let Worker { actor: Actor { outputs, distributions, .. }, samples, .. } = worker;
-            samples.resize(actions.len(), 0.0);
-            let rows = samples.chunks_exact_mut(family.action_width).enumerate();
-            if let Some(seed) = seed {
-                let mut rng = random::stream(random::derive(seed, first as u64));
-                distributions.set(family, outputs);
-                rows.for_each(|(row, sample)| distributions.row(family, row).sample(&mut rng, sample));
-            } else {
-                // So that a later call for samples need not allocate.
-                distributions.resize(outputs.len());
-                rows.for_each(|(row, sample)| family.layout().mode(&outputs[row * family.width..], sample));
-            }
-            policy.bounds.ready(samples, actions);
-        })?;
+        self.threads.each_tile(
+            policy,
+            observations,
+            masks,
+            &mut self.actions,
+            |scratch, first, actions| {
+                let Scratch { actor: Actor { outputs, distributions, .. }, samples, .. } = scratch;
+                samples.resize(actions.len(), 0.0);
+                let rows = samples.chunks_exact_mut(layout.action_width).enumerate();
+                if let Some(seed) = seed {
+                    let mut rng = random::stream(random::derive(seed, first as u64));
+                    distributions.set(layout, outputs);
+                    rows.for_each(|(row, sample)| distributions.row(layout, row).sample(&mut rng, sample));
+                } else {
+                    // So that a later call for samples need not allocate.
+                    distributions.resize(outputs.len());
+                    rows.for_each(|(row, sample)| layout.view().mode(&outputs[row * layout.width..], sample));
+                }
+                policy.bounds.ready(samples, actions);
+            },
+        )?;
         Ok(&self.actions)
     }
 
@@ -107,8 +113,8 @@ impl Predictor {
         actions: &[f32],
         masks: Option<&[bool]>,
     ) -> Result<Vec<f32>> {
-        let (policy, family) = (&self.policy, &*self.policy.family);
-        let (rows, width) = (policy.count_rows(observations.len(), masks)?, family.action_width);
+        let (policy, layout) = (&self.policy, &*self.policy.layout);
+        let (rows, width) = (policy.count_rows(observations.len(), masks)?, layout.action_width);
         if actions.len() != rows * width {
             refuse!("there are {rows} observations but {} actions", actions.len() / width);
         }
@@ -117,16 +123,16 @@ impl Predictor {
         }
         let (samples, log_volume) = (policy.bounds.samples(actions), policy.bounds.log_volume());
         let mut log_probs = vec![0.0; rows];
-        self.staff.each_tile(
+        self.threads.each_tile(
             policy,
             observations,
             masks,
             &mut log_probs,
-            |Worker { actor, .. }, first, log_probs| {
-                actor.distributions.set(family, &actor.outputs);
+            |Scratch { actor, .. }, first, log_probs| {
+                actor.distributions.set(layout, &actor.outputs);
                 for (row, result) in log_probs.iter_mut().enumerate() {
                     let log_prob =
-                        actor.distributions.row(family, row).log_prob(&samples[(first + row) * width..]);
+                        actor.distributions.row(layout, row).log_prob(&samples[(first + row) * width..]);
                     *result = if is_forbidden(log_prob) { f32::NEG_INFINITY } else { log_prob - log_volume };
                 }
             },

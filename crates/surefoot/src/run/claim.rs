@@ -1,4 +1,4 @@
-//! Who may write to a folder. A lock keeps others out, and a mark shows whether the folder is still the same one.
+//! Who may write to a folder. A lock keeps others out, and an id shows whether the folder is still the same one.
 
 use std::fs::{File, TryLockError};
 use std::hash::{BuildHasher, RandomState};
@@ -7,16 +7,15 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use crate::error::{Error, Result};
-use crate::files;
+use surefoot_base::{Error, Result, files};
+use surefoot_report::LOCK_FILE;
 
-pub(crate) const LOCK_FILE: &str = ".lock";
-/// The mark of a run. It is not in the lock file, which Windows lets no second handle read.
-pub(super) const RUN_MARK: &str = ".run";
-/// The mark of a group of seeds.
-pub(super) const GROUP_MARK: &str = ".group";
-const MAX_MARK_BYTES: u64 = 1024;
-const EMPTY_MARK_READS: usize = 100;
+/// The id of a run. It is not in the lock file, which Windows lets no second handle read.
+pub(super) const RUN_ID_FILE: &str = ".run";
+/// The id of a group of seeds.
+pub(super) const GROUP_ID_FILE: &str = ".group";
+const MAX_ID_BYTES: u64 = 1024;
+const EMPTY_ID_READS: usize = 100;
 
 /// Keeps other writers out of a folder until it is dropped, if the file system has locks.
 pub struct Lock(Option<File>);
@@ -49,9 +48,9 @@ impl Drop for Lock {
     }
 }
 
-/// What has become of a marked folder.
+/// What has become of a folder with an id.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Standing {
+pub(super) enum FolderStatus {
     Unchanged,
     /// It holds the same run, which another agent has gone on with.
     Resumed,
@@ -61,16 +60,16 @@ pub(super) enum Standing {
 
 /// A small file with the random id of a run, and then that of the agent that last resumed it.
 #[derive(Clone)]
-pub(super) struct Mark {
+pub(super) struct FolderId {
     name: &'static str,
     text: String,
 }
 
-impl Mark {
-    /// The mark called `name` in `folder`, if there is one.
+impl FolderId {
+    /// The id called `name` in `folder`, if there is one.
     pub fn read(folder: &Path, name: &'static str) -> Result<Option<Self>> {
         use ErrorKind::{NotADirectory, NotFound, StaleNetworkFileHandle};
-        match files::read(&folder.join(name), MAX_MARK_BYTES) {
+        match files::read(&folder.join(name), MAX_ID_BYTES) {
             Ok(bytes) => Ok(Some(Self { name, text: String::from_utf8_lossy(&bytes).into() })),
             Err(Error::Io { source, .. })
                 if matches!(source.kind(), NotFound | NotADirectory | StaleNetworkFileHandle) =>
@@ -81,7 +80,7 @@ impl Mark {
         }
     }
 
-    /// The same, and a new one if there is none. Callers that come at once, without a lock, get the same mark.
+    /// The same, and a new one if there is none. Callers that come at once, without a lock, get the same id.
     pub fn read_or_start(folder: &Path, name: &'static str) -> Result<Self> {
         let (path, new) = (folder.join(name), Self { name, text: random_id() });
         match File::create_new(&path).and_then(|mut file| file.write_all(new.text.as_bytes())) {
@@ -89,23 +88,23 @@ impl Mark {
             outcome => return outcome.map(|()| new).map_err(Error::io(&path)),
         }
         // It is empty until its maker has written it, and for good if that was killed.
-        for _ in 0..EMPTY_MARK_READS {
-            if let Some(mark) = Self::read(folder, name)?.filter(|mark| !mark.text.is_empty()) {
-                return Ok(mark);
+        for _ in 0..EMPTY_ID_READS {
+            if let Some(id) = Self::read(folder, name)?.filter(|id| !id.text.is_empty()) {
+                return Ok(id);
             }
             thread::sleep(Duration::from_millis(10));
         }
         new.write(folder)
     }
 
-    /// Marks `folder` as that of a new run.
+    /// Gives `folder` the id of a new run.
     pub fn start(folder: &Path, name: &'static str) -> Result<Self> {
         Self { name, text: random_id() }.write(folder)
     }
 
-    /// Marks the run in `folder` as resumed by the caller.
+    /// Records the run in `folder` as resumed by the caller.
     pub fn resume(&self, folder: &Path) -> Result<Self> {
-        Self { name: self.name, text: format!("{} {}", self.id(), random_id()) }.write(folder)
+        Self { name: self.name, text: format!("{} {}", self.run(), random_id()) }.write(folder)
     }
 
     fn write(self, folder: &Path) -> Result<Self> {
@@ -113,15 +112,15 @@ impl Mark {
     }
 
     /// The run's id. It has only letters and digits, so it can be part of a folder's name.
-    pub fn id(&self) -> &str {
+    pub fn run(&self) -> &str {
         self.text.split(|letter: char| !letter.is_ascii_alphanumeric()).next().unwrap_or_default()
     }
 
-    pub fn standing(&self, folder: &Path) -> Result<Standing> {
+    pub fn status(&self, folder: &Path) -> Result<FolderStatus> {
         Ok(match Self::read(folder, self.name)? {
-            Some(found) if found.text == self.text => Standing::Unchanged,
-            Some(found) if found.id() == self.id() => Standing::Resumed,
-            _ => Standing::Lost,
+            Some(found) if found.text == self.text => FolderStatus::Unchanged,
+            Some(found) if found.run() == self.run() => FolderStatus::Resumed,
+            _ => FolderStatus::Lost,
         })
     }
 }

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use prost::Message;
+use surefoot_base::{Result, files};
 
 use super::Record;
 use super::log::Log;
-use crate::error::Result;
-use crate::files;
 
 /// A file's name is this, a dot and a number that rises, as TensorBoard only moves on to a later name.
 const PREFIX: &str = "events.out.tfevents.surefoot";

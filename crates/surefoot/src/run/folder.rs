@@ -8,20 +8,19 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::Record;
-use super::claim::{GROUP_MARK, Lock, Mark, RUN_MARK, Standing, failure};
-use super::events::Events;
-use super::layout::{
-    self, BEST_POLICY_FILE, CHECKPOINT_FILE, CONFIG_FILE, EPISODES_FILE, METRICS_FILE, POLICY_FILE,
-    REPORT_FILE,
+use surefoot_base::{Error, Result, files};
+use surefoot_report::{
+    BEST_POLICY_FILE, CHECKPOINT_FILE, CONFIG_FILE, EPISODES_FILE, METRICS_FILE, POLICY_FILE, REPORT_FILE,
+    Report, read_lines,
 };
-use super::log::{Log, read_lines};
+use surefoot_settings::ConfigFile;
+
+use super::claim::{FolderId, FolderStatus, GROUP_ID_FILE, Lock, RUN_ID_FILE, failure};
+use super::events::Events;
+use super::log::Log;
+use super::{Record, layout};
 use crate::collect::Episode;
-use crate::error::{Error, Result};
-use crate::files;
 use crate::policy::Policy;
-use crate::report::Report;
-use crate::settings::ConfigFile;
 
 const LOST: &str = "the folder was deleted, moved or taken by another run";
 
@@ -29,9 +28,9 @@ pub(crate) struct RunFolder {
     pub path: PathBuf,
     /// Held while training, so that others can resume the folder between calls.
     lock: Option<Lock>,
-    mark: Mark,
-    /// The mark of the group that this run is a seed of.
-    group: Option<Mark>,
+    id: FolderId,
+    /// The id of the group that this run is a seed of.
+    group: Option<FolderId>,
     overwrite: bool,
     /// The text of the config file.
     config: String,
@@ -74,8 +73,8 @@ impl RunFolder {
         let parent = path.parent().filter(|_| layout::seed_of(&path).is_some());
         Ok(Self {
             lock: Some(Lock::take(&path)?),
-            mark: Mark::read_or_start(&path, RUN_MARK)?,
-            group: parent.map_or(Ok(None), |parent| Mark::read(parent, GROUP_MARK))?,
+            id: FolderId::read_or_start(&path, RUN_ID_FILE)?,
+            group: parent.map_or(Ok(None), |parent| FolderId::read(parent, GROUP_ID_FILE))?,
             overwrite: false,
             config: String::new(),
             logs: None,
@@ -91,9 +90,9 @@ impl RunFolder {
 
     /// Makes sure that `self.path` is locked, is this run's, and has its config and logs.
     fn hold(&mut self) -> Result<()> {
-        if self.lock.is_none() && self.mark.standing(&self.path)? != Standing::Lost {
+        if self.lock.is_none() && self.id.status(&self.path)? != FolderStatus::Lost {
             let lock = Lock::take(&self.path)?;
-            if self.mark.standing(&self.path)? == Standing::Resumed {
+            if self.id.status(&self.path)? == FolderStatus::Resumed {
                 let message = "another run has written to this folder meanwhile";
                 return Err(failure(&self.path, ErrorKind::AlreadyExists, message));
             }
@@ -114,13 +113,13 @@ impl RunFolder {
     }
 
     fn is_ours(&self) -> Result<bool> {
-        Ok(self.mark.standing(&self.path)? == Standing::Unchanged)
+        Ok(self.id.status(&self.path)? == FolderStatus::Unchanged)
     }
 
     /// Leaves the folder as it is, and goes on in a new one beside it.
     fn move_out(&mut self, reason: impl Display) -> Result<()> {
-        let path = layout::recovery_folder(&self.path, self.group.as_ref().map(Mark::id))?;
-        (self.lock, self.mark) = (Some(Lock::take(&path)?), Mark::start(&path, RUN_MARK)?);
+        let path = layout::recovery_folder(&self.path, self.group.as_ref().map(FolderId::run))?;
+        (self.lock, self.id) = (Some(Lock::take(&path)?), FolderId::start(&path, RUN_ID_FILE)?);
         let old = std::mem::replace(&mut self.path, path);
         self.notices.push(format!(
             "the run in {} goes on in {}: {reason}",
@@ -155,7 +154,7 @@ impl RunFolder {
 
     /// Runs `write`, and again in a new folder if this one was lost meanwhile or cannot take the last checkpoint.
     fn save(&mut self, write: impl Fn(&mut Self) -> Result<()>) -> Result<()> {
-        if !self.has_trained && self.mark.standing(&self.path)? == Standing::Lost {
+        if !self.has_trained && self.id.status(&self.path)? == FolderStatus::Lost {
             return Ok(());
         }
         self.hold()?;
@@ -212,7 +211,7 @@ impl RunFolder {
         }
         self.hold()?;
         match layout::check_free(&self.path, self.overwrite) {
-            Ok(()) => self.mark = Mark::start(&self.path, RUN_MARK)?,
+            Ok(()) => self.id = FolderId::start(&self.path, RUN_ID_FILE)?,
             Err(_) => self.move_out(LOST)?,
         }
         match layout::clear(&self.path, &[]) {
@@ -226,7 +225,7 @@ impl RunFolder {
     /// Cuts the logs back to a checkpoint's `lengths`, and returns the records before it.
     pub fn rewind(&mut self, lengths: [u64; 2]) -> Result<Vec<Record>> {
         self.checked_path(METRICS_FILE)?;
-        self.mark = self.mark.resume(&self.path)?;
+        self.id = self.id.resume(&self.path)?;
         layout::remove_partial_files(&self.path);
         self.open_logs(lengths)
     }
@@ -319,7 +318,7 @@ impl RunFolder {
     /// Writes the `contents` of this run's folder on another machine, by the names of the files.
     pub fn receive(&mut self, contents: &BTreeMap<String, Vec<u8>>, is_last: bool) -> Result<()> {
         if !std::mem::replace(&mut self.has_trained, true) && self.is_ours()? {
-            self.mark = self.mark.resume(&self.path)?;
+            self.id = self.id.resume(&self.path)?;
         }
         self.is_finishing = is_last;
         self.save(|folder| {

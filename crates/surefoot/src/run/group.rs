@@ -1,26 +1,24 @@
 //! One run per seed, side by side. Each has an ordinary run folder, `seed-N`, inside the group's.
 
-use std::fs;
 use std::io::ErrorKind;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
-use super::RunFolder;
-use super::claim::{GROUP_MARK, Mark, RUN_MARK, Standing, failure};
+use surefoot_base::{Error, Result, Watch, cores, refuse};
+use surefoot_report::{CONFIG_FILE, REPORT_FILE, Report};
+use surefoot_settings::{ConfigFile, Settings};
+
+use super::claim::{FolderId, FolderStatus, GROUP_ID_FILE, RUN_ID_FILE, failure};
 use super::folder::save_report;
-use super::layout::{self, CONFIG_FILE, REPORT_FILE};
+use super::{RunFolder, layout};
 use crate::agent::Resumable;
 use crate::cluster::Cluster;
 use crate::environment::Environment;
-use crate::error::{Error, Result, refuse};
-use crate::report::Report;
-use crate::settings::{ConfigFile, Settings, cores};
 use crate::user_code::UserCode;
-use crate::watch::Watch;
 
 const MAX_SEEDS: u64 = 10_000;
 const POLL: Duration = Duration::from_millis(10);
@@ -45,7 +43,7 @@ pub struct Group {
     /// The same from the root, because the user's code may change the working folder.
     absolute: PathBuf,
     /// A folder that was copied without its hidden files has none until it runs.
-    mark: Option<Mark>,
+    id: Option<FolderId>,
     seeds: Vec<Seed>,
 }
 
@@ -53,13 +51,14 @@ struct Seed {
     number: u64,
     folder: PathBuf,
     config: ConfigFile,
-    mark: Option<Mark>,
+    id: Option<FolderId>,
 }
 
 impl Seed {
     fn read(number: u64, folder: PathBuf) -> Result<Self> {
-        let (config, mark) = (ConfigFile::read(&folder.join(CONFIG_FILE))?, Mark::read(&folder, RUN_MARK)?);
-        Ok(Self { number, folder, config, mark })
+        let (config, id) =
+            (ConfigFile::read(&folder.join(CONFIG_FILE))?, FolderId::read(&folder, RUN_ID_FILE)?);
+        Ok(Self { number, folder, config, id })
     }
 }
 
@@ -116,14 +115,19 @@ impl Group {
             // The folders of the same seeds stay, so that a running TensorBoard goes on with them.
             layout::remove_runs(path, &sorted)?;
         }
-        let mark = Some(Mark::read_or_start(&absolute, GROUP_MARK)?);
+        let id = Some(FolderId::read_or_start(&absolute, GROUP_ID_FILE)?);
         let lay_out = |(seed, folder): (u64, PathBuf)| {
-            let config = ConfigFile::of(&Settings { seed, ..settings.clone() }, env, Some(steps));
+            let config = ConfigFile::of(
+                &Settings { seed, ..settings.clone() },
+                env.0.name(),
+                env.0.record(),
+                Some(steps),
+            );
             let mut folder = RunFolder::create(&folder, settings.overwrite)?;
             folder.begin(&config).and_then(|()| Seed::read(seed, folder.path))
         };
         let seeds = sorted.into_iter().zip(folders).map(lay_out).collect::<Result<_>>()?;
-        Ok(Self { path: path.into(), absolute, mark, seeds })
+        Ok(Self { path: path.into(), absolute, id, seeds })
     }
 
     /// The group at `path`, if that is one and not a single run.
@@ -136,7 +140,7 @@ impl Group {
         }
         let seeds =
             seeds.into_iter().map(|(seed, folder)| Seed::read(seed, folder)).collect::<Result<_>>()?;
-        Ok(Some(Self { path: path.into(), mark: Mark::read(path, GROUP_MARK)?, absolute, seeds }))
+        Ok(Some(Self { path: path.into(), id: FolderId::read(path, GROUP_ID_FILE)?, absolute, seeds }))
     }
 
     /// The group's folder.
@@ -162,9 +166,10 @@ impl Group {
         steps: Option<u64>,
         watch: &dyn Watch,
     ) -> Result<GroupRun> {
-        let mark = self.mark.clone().map_or_else(|| Mark::read_or_start(&self.absolute, GROUP_MARK), Ok)?;
-        let (queue, outcomes, relay) =
-            (Mutex::new(self.seeds.iter()), Mutex::new(Vec::new()), Relay::default());
+        let id =
+            self.id.clone().map_or_else(|| FolderId::read_or_start(&self.absolute, GROUP_ID_FILE), Ok)?;
+        let (queue, outcomes, shared_watch) =
+            (Mutex::new(self.seeds.iter()), Mutex::new(Vec::new()), SharedWatch::default());
         let threads =
             self.config().settings.get("threads").and_then(|threads| threads.as_u64()).unwrap_or(1).max(1);
         let address = self.config().setting("ray").and_then(|ray| ray.as_str());
@@ -174,51 +179,51 @@ impl Group {
             None if env.0.is_renewable() => (cores() / threads as usize).max(1),
             None => 1,
         };
-        let next = || queue.lock().ok()?.next().filter(|_| !relay.interrupted());
+        let next = || queue.lock().ok()?.next().filter(|_| !shared_watch.interrupted());
         let work = || {
             while let Some(seed) = next() {
                 let mut folder = seed.folder.clone();
-                let outcome = self.secure(&mark, seed, &mut folder).and_then(|()| match &cluster {
-                    Some(cluster) => finish_away(&**cluster, &mut folder, steps, &relay),
-                    None => finish(&mut folder, env, code, steps, &relay),
+                let outcome = self.secure(&id, seed, &mut folder).and_then(|()| match &cluster {
+                    Some(cluster) => finish_on_cluster(&**cluster, &mut folder, steps, &shared_watch),
+                    None => finish(&mut folder, env, code, steps, &shared_watch),
                 });
-                relay.stop.fetch_or(matches!(outcome, Err(Error::Interrupted)), Ordering::Relaxed);
+                shared_watch.stop.fetch_or(matches!(outcome, Err(Error::Interrupted)), Ordering::Relaxed);
                 outcomes.lock().unwrap_or_else(PoisonError::into_inner).push((seed, folder, outcome));
             }
         };
         thread::scope(|scope| {
             let runners: Vec<_> = (0..slots.min(self.seeds.len())).map(|_| scope.spawn(work)).collect();
-            while !runners.iter().all(|runner| runner.is_finished()) {
+            while !runners.iter().all(|worker| worker.is_finished()) {
                 thread::sleep(POLL);
-                watch.advance(relay.steps.swap(0, Ordering::Relaxed));
-                relay.stop.fetch_or(watch.interrupted(), Ordering::Relaxed);
+                watch.advance(shared_watch.steps.swap(0, Ordering::Relaxed));
+                shared_watch.stop.fetch_or(watch.interrupted(), Ordering::Relaxed);
             }
         });
-        relay.check()?;
+        shared_watch.check()?;
         let mut outcomes = outcomes.into_inner().unwrap_or_default();
         outcomes.sort_by_key(|(seed, ..)| seed.number);
-        self.conclude(&mark, outcomes)
+        self.conclude(&id, outcomes)
     }
 
     /// Whether the folder that `seed` was laid out in still holds it.
-    fn holds(&self, mark: &Mark, seed: &Seed) -> Result<bool> {
-        let own = seed.mark.as_ref().map(|mark| mark.standing(&seed.folder)).transpose()?;
-        Ok(mark.standing(&self.absolute)? != Standing::Lost && own != Some(Standing::Lost))
+    fn holds(&self, id: &FolderId, seed: &Seed) -> Result<bool> {
+        let own = seed.id.as_ref().map(|id| id.status(&seed.folder)).transpose()?;
+        Ok(id.status(&self.absolute)? != FolderStatus::Lost && own != Some(FolderStatus::Lost))
     }
 
     /// Lays `seed` out in a new `folder` if it lost its own while it waited for its turn.
-    fn secure(&self, mark: &Mark, seed: &Seed, folder: &mut PathBuf) -> Result<()> {
-        if self.holds(mark, seed)? {
+    fn secure(&self, id: &FolderId, seed: &Seed, folder: &mut PathBuf) -> Result<()> {
+        if self.holds(id, seed)? {
             return Ok(());
         }
-        *folder = layout::recovery_folder(&seed.folder, Some(mark.id()))?;
+        *folder = layout::recovery_folder(&seed.folder, Some(id.run()))?;
         RunFolder::create(folder, false)?.begin(&seed.config)
     }
 
     /// Writes the report of the seeds that are left, given the folder that each ended in.
-    fn conclude(&self, mark: &Mark, outcomes: Vec<(&Seed, PathBuf, Result<()>)>) -> Result<GroupRun> {
+    fn conclude(&self, id: &FolderId, outcomes: Vec<(&Seed, PathBuf, Result<()>)>) -> Result<GroupRun> {
         let (mut folders, mut failures, mut notices) = (Vec::new(), Vec::new(), Vec::new());
-        let mut path = (mark.standing(&self.absolute)? != Standing::Lost).then(|| self.absolute.clone());
+        let mut path = (id.status(&self.absolute)? != FolderStatus::Lost).then(|| self.absolute.clone());
         for (seed, folder, outcome) in outcomes {
             failures.extend(outcome.err().map(|error| (seed.number, error)));
             if folder.parent() != Some(&self.absolute) {
@@ -229,7 +234,7 @@ impl Group {
                 ));
                 path = path.or(folder.parent().map(Path::to_owned));
                 folders.push(folder);
-            } else if self.holds(mark, seed)? {
+            } else if self.holds(id, seed)? {
                 folders.push(self.as_given(&folder));
             } else {
                 notices.push(format!("the folder of seed {} is gone, so the report lacks it", seed.number));
@@ -292,7 +297,7 @@ fn finish(
 }
 
 /// The same on a cluster.
-fn finish_away(
+fn finish_on_cluster(
     cluster: &dyn Cluster,
     folder: &mut PathBuf,
     steps: Option<u64>,
@@ -308,12 +313,12 @@ fn finish_away(
 
 /// Carries progress and interruption between the runs and the one thread that may ask the user's watch.
 #[derive(Default)]
-struct Relay {
+struct SharedWatch {
     stop: AtomicBool,
     steps: AtomicU64,
 }
 
-impl Watch for Relay {
+impl Watch for SharedWatch {
     fn interrupted(&self) -> bool {
         self.stop.interrupted()
     }

@@ -4,25 +4,15 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::claim::{GROUP_MARK, LOCK_FILE, Lock, RUN_MARK, failure};
-use super::events;
-use crate::error::{Error, Result};
-use crate::files;
+use surefoot_base::{Error, Result, files};
+use surefoot_report::{
+    BEST_POLICY_FILE, CHECKPOINT_FILE, CONFIG_FILE, EPISODES_FILE, LOCK_FILE, METRICS_FILE, POLICY_FILE,
+    REPORT_FILE,
+};
 
-/// Every setting of the run.
-pub const CONFIG_FILE: &str = "config.toml";
-/// One [`Record`](super::Record) a line.
-pub const METRICS_FILE: &str = "metrics.jsonl";
-/// One [`Episode`](crate::Episode) a line.
-pub const EPISODES_FILE: &str = "episodes.jsonl";
-/// The policy at the last checkpoint.
-pub const POLICY_FILE: &str = "policy.safetensors";
-/// The policy that did best in periodic evaluation.
-pub const BEST_POLICY_FILE: &str = "best_policy.safetensors";
-/// Everything needed to resume.
-pub const CHECKPOINT_FILE: &str = "checkpoint.safetensors";
-/// The charts and the diagnosis.
-pub const REPORT_FILE: &str = "report.html";
+use super::claim::{GROUP_ID_FILE, Lock, RUN_ID_FILE, failure};
+use super::events;
+
 const SEED_PREFIX: &str = "seed-";
 
 /// In the order of writing, and of removal: without its config a folder cannot be resumed, so no mixed run can arise.
@@ -50,7 +40,7 @@ pub(super) fn seed_folders(group: &Path) -> Vec<(u64, PathBuf)> {
 fn seed_runs(group: &Path) -> impl Iterator<Item = PathBuf> {
     let is_run = |folder: &PathBuf| {
         let has = |name: &str| folder.join(name).exists();
-        has(RUN_MARK) || has(CONFIG_FILE) && has(METRICS_FILE)
+        has(RUN_ID_FILE) || has(CONFIG_FILE) && has(METRICS_FILE)
     };
     seed_folders(group).into_iter().map(|(_, folder)| folder).filter(is_run)
 }
@@ -70,11 +60,11 @@ pub(super) fn check_free(path: &Path, overwrite: bool) -> Result<()> {
     Err(failure(path, ErrorKind::AlreadyExists, &message))
 }
 
-/// Like [`remove_runs`], for a caller that has the lock and keeps its mark.
+/// Like [`remove_runs`], for a caller that has the lock and keeps its id.
 pub(super) fn clear(folder: &Path, kept: &[u64]) -> Result<()> {
     remove_files(folder)?;
     events::retire(folder);
-    files::remove(&folder.join(GROUP_MARK))?;
+    files::remove(&folder.join(GROUP_ID_FILE))?;
     for seed in seed_runs(folder).filter(|path| !kept.iter().any(|&seed| *path == seed_folder(folder, seed)))
     {
         // A link may lead to a run that belongs elsewhere. Windows removes a link to a folder as a folder.
@@ -84,7 +74,7 @@ pub(super) fn clear(folder: &Path, kept: &[u64]) -> Result<()> {
         }
         let lock = Lock::take(&seed)?;
         remove_files(&seed)?;
-        files::remove(&seed.join(RUN_MARK))?;
+        files::remove(&seed.join(RUN_ID_FILE))?;
         drop(lock);
         // What cannot be removed here is open in a viewer, or the user's own, and no longer makes a run.
         events::paths(&seed)
@@ -111,7 +101,7 @@ pub fn remove_runs(folder: &Path, kept: &[u64]) -> Result<()> {
     }
     let _lock = Lock::take(folder)?;
     check_free(folder, true).and_then(|()| clear(folder, kept))?;
-    files::remove(&folder.join(RUN_MARK))
+    files::remove(&folder.join(RUN_ID_FILE))
 }
 
 fn remove_files(folder: &Path) -> Result<()> {

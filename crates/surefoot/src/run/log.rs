@@ -1,17 +1,13 @@
 //! A file that grows, usually by JSON lines, and can be cut back to a checkpoint.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::{BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-
-use crate::error::{Error, Result};
-use crate::files;
-
-/// A longer line is no record, and may be a whole file of another kind.
-const MAX_LINE_BYTES: u64 = 16 << 20;
+use surefoot_base::{Error, Result, files};
+use surefoot_report::read_lines;
 
 pub(super) struct Log {
     path: PathBuf,
@@ -99,31 +95,4 @@ impl Log {
     pub fn sync(&self) -> Result<()> {
         files::sync(&self.file).map_err(Error::io(&self.path))
     }
-}
-
-/// Up to `limit` lines of a log. A missing log has none, and half a line at the end does not count.
-pub(crate) fn read_lines<T: DeserializeOwned>(path: &Path, limit: usize) -> Result<Vec<T>> {
-    let mut reader = match File::open(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        file => BufReader::with_capacity(1 << 16, file.map_err(Error::io(path))?),
-    };
-    let (mut items, mut line) = (Vec::new(), String::new());
-    while items.len() < limit
-        && reader.by_ref().take(MAX_LINE_BYTES).read_line(&mut line).map_err(Error::io(path))? > 0
-    {
-        match serde_json::from_str(line.trim_start_matches('\u{feff}')) {
-            Ok(item) => items.push(item),
-            Err(_)
-                if (line.len() as u64) < MAX_LINE_BYTES
-                    && (!line.ends_with('\n') || line.trim().is_empty()) => {}
-            Err(error) => {
-                return Err(Error::format(path)(format!(
-                    "record {} cannot be read: {error}",
-                    items.len() + 1
-                )));
-            }
-        }
-        line.clear();
-    }
-    Ok(items)
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
+use surefoot_base::Watch;
 
 use super::Record;
-use crate::watch::Watch;
 
 const TEMPLATE: &str =
     "{bar:20.green/dim} {human_pos}/{human_len} steps  {speed} steps/s  return {msg}  {eta} left";

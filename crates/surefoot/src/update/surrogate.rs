@@ -1,145 +1,116 @@
-//! The objective that every update raises.
+//! The surrogate that every rule raises, and its gradient in the model's outputs.
 //!
-//! With ρ = π(a|s)/π_old(a|s), a state's term is Σ share·ρ·Â over its trials, divided by Σ share·ρ if it is
-//! self-normalised. Clipping replaces ρÂ by min(ρÂ, clip(ρ, 1 − c, 1 + c)Â). Bonuses for entropy and noise are
-//! added, and a multiple of KL(π_old‖π) taken away.
+//! A state's term is Σ w·objective(ρ, Â) over its sampled actions, with their importance weights w. For vine that is
+//! eq. 15 of Schulman et al. (2015), or eq. 16 if it is divided by Σ w·ρ. The bonuses are added, and any KL penalty taken away.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use surefoot_nn::{Passes, Team, Tile, vector};
 
-use surefoot_nn::{Batch, Model, Passes, Team, Tile, vector};
-
-use super::regression::ValueLoss;
+use super::bonuses::BonusWeights;
+use super::objective::{Objective, Unclipped};
+use super::value_loss::ValueLoss;
 use crate::estimate::Samples;
-use crate::policy::{Distributions, Family, Layout};
-use crate::settings::{Schedule, Settings};
+use crate::policy::{ActionLayout, Distributions, LayoutRef, Policy};
 
-/// One thread's memory for the objective.
+/// The states on which a diagnostic is measured: an eighth of the batch, within this range.
+const PROBE_ROWS: [usize; 2] = [32, 256];
+
+/// One thread's memory for the surrogate.
 #[derive(Default)]
 pub(crate) struct Scratch {
     new: Distributions,
     ratios: Vec<f32>,
+    largest_log_ratio: f32,
 }
 
-/// The objective's mean over some states, and their mean KL if that was asked for.
+/// Means over some states.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Score {
+pub struct Score {
+    /// Of the surrogate.
     pub objective: f64,
+    /// Of KL(π_old‖π).
     pub kl: f64,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Surrogate<'a> {
+pub(crate) struct Surrogate<'a, O> {
+    pub objective: O,
     pub samples: &'a Samples,
-    pub family: &'a Family,
-    pub clip_range: f32,
-    pub ent_coef: f32,
-    /// The weights of the Gaussians' noise, and of the choices' entropy.
-    pub noise_bonus: f32,
-    pub choice_bonus: f32,
-    /// The weight of the KL; with `Some(0.0)` it is only measured.
-    pub kl_coef: Option<f32>,
+    pub bonuses: BonusWeights,
     /// What joins the gradient, where the value is one of the model's outputs.
     pub value_loss: Option<ValueLoss>,
-    /// Where to note the largest log-ratio of any choice in any state, as the bits of a float.
-    pub largest_log_ratio: Option<&'a AtomicU32>,
 }
 
-impl<'a> Surrogate<'a> {
-    /// No clipping, bonus or penalty.
-    pub fn plain(samples: &'a Samples, family: &'a Family) -> Self {
-        Self {
-            samples,
-            family,
-            clip_range: f32::INFINITY,
-            ent_coef: 0.0,
-            noise_bonus: 0.0,
-            choice_bonus: 0.0,
-            kl_coef: None,
-            value_loss: None,
-            largest_log_ratio: None,
-        }
+impl<'a> Surrogate<'a, Unclipped> {
+    /// Without bonuses.
+    pub fn plain(samples: &'a Samples) -> Self {
+        Self { objective: Unclipped, samples, bonuses: BonusWeights::default(), value_loss: None }
     }
 
-    /// With the bonuses that `settings` give at this `progress` of the schedules.
-    pub fn with_bonuses(
-        samples: &'a Samples,
-        family: &'a Family,
-        settings: &Settings,
-        progress: f64,
-    ) -> Self {
-        // In proportion to the advantages, so that it never outweighs them, and shared among the actions.
-        let unit = Schedule::Linear.factor(progress) * samples.advantage_deviation;
-        // Many noisy actions explore enough between them, and together they would shake a task apart.
-        let share = |bonus: f64, actions: usize| match actions as f32 {
-            0.0 => 0.0,
-            actions => (bonus * unit) as f32 / actions * (3.0 / actions).min(1.0),
-        };
-        Self {
-            ent_coef: settings.ent_coef as f32,
-            noise_bonus: share(settings.noise_bonus, family.gaussians()),
-            choice_bonus: share(settings.choice_bonus, family.action_width - family.gaussians()),
-            ..Self::plain(samples, family)
-        }
+    /// The mean KL from the policy that collected the samples to `policy`, in evenly spaced states.
+    pub fn probe_kl(self, team: &mut Team, passes: &mut Passes<Scratch>, policy: &Policy) -> f64 {
+        self.measure(team, passes, policy, &probe_rows(&self.samples.states)).0.kl
     }
+}
 
+impl<O: Objective> Surrogate<'_, O> {
+    /// The score in `rows`, and the largest change in the log-probability of a discrete action there.
     pub fn measure(
         self,
         team: &mut Team,
         passes: &mut Passes<Scratch>,
-        model: &dyn Model,
+        policy: &Policy,
         rows: &[u32],
-    ) -> Score {
-        let batch = Batch { inputs: &self.samples.inputs, rows };
-        Self::score(passes.measure(team, model, batch, |scratch, tile| self.tile(scratch, tile, None)), rows)
+    ) -> (Score, f64) {
+        let layout = &*policy.layout;
+        let totals = passes.measure(team, &*policy.model, self.samples.select(rows), |scratch, tile| {
+            let rows = tile.rows;
+            let totals = self.tile(layout, scratch, tile, None);
+            for (index, &row) in rows.iter().enumerate().filter(|_| layout.logits > 0) {
+                let change = scratch
+                    .new
+                    .row(layout, index)
+                    .largest_log_ratio(self.samples.old.row(layout, row as usize));
+                scratch.largest_log_ratio = scratch.largest_log_ratio.max(change);
+            }
+            totals
+        });
+        let largest = passes.scratches().map(|scratch| std::mem::take(&mut scratch.largest_log_ratio));
+        (mean_score(totals, rows), largest.fold(0.0, f32::max).into())
     }
 
-    /// The score with its KL, and the largest log-ratio of any choice in any of the `rows`.
-    pub fn measure_move(
-        self,
-        team: &mut Team,
-        passes: &mut Passes<Scratch>,
-        model: &dyn Model,
-        rows: &[u32],
-    ) -> (Score, f32) {
-        let largest = AtomicU32::new(0);
-        let noting = Surrogate { kl_coef: Some(0.0), largest_log_ratio: Some(&largest), ..self };
-        (noting.measure(team, passes, model, rows), f32::from_bits(largest.load(Ordering::Relaxed)))
-    }
-
-    /// Leaves in `passes` the gradient of the loss: −`scale` times the objective's mean over `rows`.
+    /// Leaves in `passes` the gradient of the loss: −`scale` times the surrogate's mean over `rows`.
     pub fn differentiate(
         self,
         team: &mut Team,
         passes: &mut Passes<Scratch>,
-        model: &dyn Model,
+        policy: &Policy,
         rows: &[u32],
         scale: f32,
     ) -> Score {
-        let (batch, slope) = (Batch { inputs: &self.samples.inputs, rows }, -scale / rows.len() as f32);
-        let totals = passes.differentiate(team, model, batch, |scratch, tile| {
-            let totals = self.tile(scratch, Tile { cotangent: tile.cotangent, ..tile }, Some(slope));
-            if let Some(loss) = self.value_loss {
-                loss.write_slopes(self.samples, rows.len(), self.family.value_column(), tile);
-            }
-            totals
-        });
-        Self::score(totals, rows)
+        let (layout, factor) = (&*policy.layout, -scale / rows.len() as f32);
+        let totals =
+            passes.differentiate(team, &*policy.model, self.samples.select(rows), |scratch, tile| {
+                let totals =
+                    self.tile(layout, scratch, Tile { cotangent: tile.cotangent, ..tile }, Some(factor));
+                if let Some(loss) = self.value_loss {
+                    loss.write_derivatives(self.samples, rows.len(), layout.value_column(), tile);
+                }
+                totals
+            });
+        mean_score(totals, rows)
     }
 
-    fn score([objective, kl]: [f64; 2], rows: &[u32]) -> Score {
-        Score { objective: objective / rows.len() as f64, kl: kl / rows.len() as f64 }
-    }
-
-    /// Sums the objective and the KL. With a `slope`, the cotangent becomes that times the objective's gradient.
+    /// Sums the surrogate and the KL. With a `factor`, the cotangent becomes that times the surrogate's gradient.
     #[inline(always)]
-    fn tile(self, scratch: &mut Scratch, tile: Tile, slope: Option<f32>) -> [f64; 2] {
-        // Compiled apart, the usual case loses its loops over trials, which cost more than the mathematics.
-        match self.samples.trials_per_state {
-            1 => self.family.specialize(
+    fn tile(self, layout: &ActionLayout, scratch: &mut Scratch, tile: Tile, factor: Option<f32>) -> [f64; 2] {
+        scratch.new.set_masked_like(layout, tile.outputs, &self.samples.old, tile.rows);
+        // Compiled apart, the usual case loses its loops over actions, which cost more than the mathematics.
+        match self.samples.actions_per_state {
+            1 => layout.specialize(
                 #[inline(always)]
-                |layout| self.tile_of(1, layout, scratch, tile, slope),
+                |layout| self.tile_of(1, layout, scratch, tile, factor),
             ),
-            count => self.tile_of(count, self.family.layout(), scratch, tile, slope),
+            count => self.tile_of(count, layout.view(), scratch, tile, factor),
         }
     }
 
@@ -147,87 +118,90 @@ impl<'a> Surrogate<'a> {
     fn tile_of(
         self,
         count: usize,
-        layout: Layout,
-        Scratch { new, ratios }: &mut Scratch,
+        layout: LayoutRef,
+        Scratch { new, ratios, .. }: &mut Scratch,
         tile: Tile,
-        slope: Option<f32>,
+        factor: Option<f32>,
     ) -> [f64; 2] {
-        let Self { samples, family, clip_range, ent_coef, noise_bonus, choice_bonus, kl_coef, .. } = self;
-        let width = layout.action_width();
-        let trials_of = |row: u32| &samples.trials[row as usize * count..][..count];
-        let action =
-            |row: u32, trial: usize| &samples.actions[(row as usize * count + trial) * width..][..width];
-        new.set_masked_like(family, tile.outputs, &samples.old, tile.rows);
+        let (Self { objective, samples, bonuses, .. }, width) = (self, layout.action_width());
+        let (kl_penalty, needs_kl) = (objective.kl_penalty(), factor.is_none() || objective.needs_kl());
+        let sampled_in = |row: u32| &samples.sampled[row as usize * count..][..count];
+        let action = |row: u32, k: usize| &samples.actions[(row as usize * count + k) * width..][..width];
+
         ratios.resize(tile.rows.len() * count, 0.0);
         for (index, &row) in tile.rows.iter().enumerate() {
             let distribution = new.row_in(layout, index);
-            for (k, trial) in trials_of(row).iter().enumerate() {
-                ratios[index * count + k] = distribution.log_prob(action(row, k)) - trial.log_prob;
+            for (k, sampled) in sampled_in(row).iter().enumerate() {
+                ratios[index * count + k] = distribution.log_prob(action(row, k)) - sampled.log_prob;
             }
         }
         vector::exp(ratios);
+
         tile.cotangent.fill(0.0);
-        let (mut objective, mut divergence) = (0.0, 0.0);
+        let (mut total, mut total_kl) = (0.0, 0.0);
         for (index, &row) in tile.rows.iter().enumerate() {
             let (distribution, weight) = (new.row_in(layout, index), samples.weights[row as usize]);
-            let trials = || trials_of(row).iter().zip(&ratios[index * count..][..count]);
-            let bounded =
-                |ratio: f32, advantage: f32| ratio.max(1.0 - clip_range).min(1.0 + clip_range) * advantage;
-            let mut term: f32 = trials()
-                .map(|(t, &ratio)| t.share * (ratio * t.advantage).min(bounded(ratio, t.advantage)))
-                .sum();
+            let actions = || sampled_in(row).iter().zip(&ratios[index * count..][..count]);
+            let mut term: f32 =
+                actions().map(|(a, &ratio)| a.importance * objective.value(ratio, a.advantage)).sum();
             let (mut norm, mut centre) = (1.0, 0.0);
             if samples.self_normalized {
-                norm = trials().map(|(trial, ratio)| trial.share * ratio).sum::<f32>().max(1e-30).recip();
+                norm = actions().map(|(a, ratio)| a.importance * ratio).sum::<f32>().max(1e-30).recip();
                 term *= norm;
                 centre = term;
             }
-            let gradient = &mut tile.cotangent[index * layout.width..][..layout.width];
-            if let Some(slope) = slope {
-                for (k, (trial, &ratio)) in trials().enumerate() {
-                    let is_free = ratio * trial.advantage <= bounded(ratio, trial.advantage);
-                    let pull = std::hint::select_unpredictable(is_free, trial.advantage, 0.0) - centre;
+            let (gradient, factor) = (
+                &mut tile.cotangent[index * layout.width..][..layout.width],
+                factor.map(|factor| factor * weight),
+            );
+            if let Some(factor) = factor {
+                // ∇ρ = ρ·∇log π
+                for (k, (a, &ratio)) in actions().enumerate() {
+                    let derivative = objective.derivative(ratio, a.advantage) - centre;
                     distribution.add_log_prob_gradient(
                         action(row, k),
-                        slope * weight * norm * trial.share * ratio * pull,
+                        factor * norm * a.importance * ratio * derivative,
                         gradient,
                     );
                 }
             }
-            if noise_bonus != 0.0 {
-                term += noise_bonus * distribution.noise();
-                slope
-                    .inspect(|slope| distribution.add_noise_gradient(slope * weight * noise_bonus, gradient));
+            if bonuses.noise != 0.0 {
+                term += bonuses.noise * distribution.noise();
+                factor.inspect(|factor| distribution.add_noise_gradient(factor * bonuses.noise, gradient));
             }
-            if choice_bonus != 0.0 {
-                term += choice_bonus * distribution.choices_entropy();
-                slope.inspect(|slope| {
-                    distribution.add_choices_entropy_gradient(slope * weight * choice_bonus, gradient)
+            if bonuses.choice != 0.0 {
+                term += bonuses.choice * distribution.choices_entropy();
+                factor.inspect(|factor| {
+                    distribution.add_choices_entropy_gradient(factor * bonuses.choice, gradient)
                 });
             }
-            if ent_coef != 0.0 {
-                term += ent_coef * distribution.bonus_entropy();
-                slope.inspect(|slope| distribution.add_entropy_gradient(slope * weight * ent_coef, gradient));
+            if bonuses.entropy != 0.0 {
+                term += bonuses.entropy * distribution.bonus_entropy();
+                factor
+                    .inspect(|factor| distribution.add_entropy_gradient(factor * bonuses.entropy, gradient));
             }
-            if let Some(kl_coef) = kl_coef {
+            if needs_kl || kl_penalty != 0.0 {
                 let old = samples.old.row_in(layout, row as usize);
                 let kl = distribution.kl_from(old);
-                term -= kl_coef * kl;
-                divergence += f64::from(weight * kl);
-                slope.inspect(|slope| distribution.add_kl_gradient(old, -slope * weight * kl_coef, gradient));
+                total_kl += f64::from(weight * kl);
+                if kl_penalty != 0.0 {
+                    term -= kl_penalty * kl;
+                    factor
+                        .inspect(|factor| distribution.add_kl_gradient(old, -factor * kl_penalty, gradient));
+                }
             }
-            objective += f64::from(weight * term);
+            total += f64::from(weight * term);
         }
-        if let Some(largest) = self.largest_log_ratio.filter(|_| family.logits > 0) {
-            let change = |(index, &row): (usize, &u32)| {
-                new.row_in(layout, index).largest_log_ratio(samples.old.row_in(layout, row as usize))
-            };
-            // The bits of positive floats are in the order of their values.
-            largest.fetch_max(
-                tile.rows.iter().enumerate().map(change).fold(0.0, f32::max).to_bits(),
-                Ordering::Relaxed,
-            );
-        }
-        [objective, divergence]
+        [total, total_kl]
     }
+}
+
+fn mean_score([objective, kl]: [f64; 2], rows: &[u32]) -> Score {
+    Score { objective: objective / rows.len() as f64, kl: kl / rows.len() as f64 }
+}
+
+/// Some of `rows`, evenly spaced.
+pub(crate) fn probe_rows(rows: &[u32]) -> Vec<u32> {
+    let count = (rows.len() / 8).clamp(PROBE_ROWS[0], PROBE_ROWS[1]).min(rows.len());
+    (0..count).map(|index| rows[index * rows.len() / count]).collect()
 }

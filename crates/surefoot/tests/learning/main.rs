@@ -6,6 +6,7 @@ mod files;
 mod predicting;
 mod probes;
 mod settings;
+mod updates;
 
 use serde_json::Value;
 use surefoot::env::random::RngExt;

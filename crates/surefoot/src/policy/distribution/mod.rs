@@ -12,7 +12,7 @@ use surefoot_env::Rng;
 use surefoot_env::random::RngExt;
 use surefoot_nn::wide;
 
-use super::family::{Layout, is_forbidden};
+use super::action_layout::{LayoutRef, is_forbidden};
 
 /// Below this, rounding spoils probability ratios in `f32`. Above it, nearly every sample is outside the working range.
 pub(crate) const LOG_STD_RANGE: [f32; 2] = [-10.0, 1.0];
@@ -53,7 +53,7 @@ fn with_small_len(len: usize, mut work: impl FnMut(usize)) {
 /// The distribution in one state. Gradients are taken in the model's outputs, and added to `gradient`.
 #[derive(Clone, Copy)]
 pub(crate) struct Distribution<'a> {
-    family: Layout<'a>,
+    layout: LayoutRef<'a>,
     logs: &'a [f32],
     exps: &'a [f32],
 }
@@ -62,8 +62,8 @@ impl<'a> Distribution<'a> {
     /// For each Gaussian: its element, and the positions of its mean and its log σ.
     #[inline(always)]
     fn gaussians(self) -> impl Iterator<Item = (usize, usize, usize)> + 'a {
-        let (means, spreads) = (self.family.logits, self.family.width - self.family.reals.len());
-        self.family.reals.iter().enumerate().map(move |(index, &slot)| (slot, means + index, spreads + index))
+        let (means, spreads) = (self.layout.logits, self.layout.width - self.layout.reals.len());
+        self.layout.reals.iter().enumerate().map(move |(index, &slot)| (slot, means + index, spreads + index))
     }
 
     /// For each Gaussian: its element, its mean and its log σ.
@@ -73,7 +73,7 @@ impl<'a> Distribution<'a> {
 
     /// The probabilities of all choices.
     pub fn probabilities(self) -> &'a [f32] {
-        &self.exps[..self.family.logits]
+        &self.exps[..self.layout.logits]
     }
 
     pub fn allows(self, logit: usize) -> bool {
@@ -83,7 +83,7 @@ impl<'a> Distribution<'a> {
     /// Takes one draw per element whatever the parameters are, which common random numbers rely on.
     #[inline(always)]
     pub fn sample(self, rng: &mut Rng, action: &mut [f32]) {
-        for (slot, range) in self.family.choices {
+        for (slot, range) in self.layout.choices {
             let (all, draw, mut chosen) = (&self.exps[range.clone()], rng.random::<f32>(), 0);
             let (stretch, mut left) =
                 if all.len() > DRAW_STRIDE { narrow_down(all, draw) } else { (0..all.len(), draw) };
@@ -108,18 +108,18 @@ impl<'a> Distribution<'a> {
                 allowed.nth(rng.random_range(0..count)).map_or(0, |logit| logit - range.start) as f32;
             -(count as f32).ln()
         };
-        self.family.choices.iter().map(draw).sum()
+        self.layout.choices.iter().map(draw).sum()
     }
 
     /// The most likely action.
     pub fn mode(self, action: &mut [f32]) {
-        self.family.mode(self.logs, action);
+        self.layout.mode(self.logs, action);
     }
 
     #[inline(always)]
     pub fn log_prob(self, action: &[f32]) -> f32 {
         let mut total = 0.0;
-        for (slot, range) in self.family.choices {
+        for (slot, range) in self.layout.choices {
             total += self.logs[range.start + action[*slot] as usize];
         }
         for (slot, mean, spread) in self.gaussians() {
@@ -132,7 +132,7 @@ impl<'a> Distribution<'a> {
     #[inline(always)]
     pub fn add_log_prob_gradient(self, action: &[f32], weight: f32, gradient: &mut [f32]) {
         with_small_len(
-            self.family.logits,
+            self.layout.logits,
             #[inline(always)]
             |len| {
                 let pairs = gradient[..len].iter_mut().zip(&self.exps[..len]);
@@ -143,7 +143,7 @@ impl<'a> Distribution<'a> {
                 );
             },
         );
-        for (slot, range) in self.family.choices {
+        for (slot, range) in self.layout.choices {
             gradient[range.start + action[*slot] as usize] += weight;
         }
         for (slot, mean, spread) in self.gaussians() {
@@ -160,7 +160,7 @@ impl<'a> Distribution<'a> {
 
     /// The entropy of the discrete elements.
     pub fn choices_entropy(self) -> f32 {
-        self.choice_entropy(0..self.family.logits)
+        self.choice_entropy(0..self.layout.logits)
     }
 
     pub fn entropy(self) -> f32 {
@@ -176,7 +176,7 @@ impl<'a> Distribution<'a> {
     }
 
     pub fn add_choices_entropy_gradient(self, weight: f32, gradient: &mut [f32]) {
-        for (_, range) in self.family.choices {
+        for (_, range) in self.layout.choices {
             let entropy = self.choice_entropy(range.clone());
             let terms = gradient[range.clone()]
                 .iter_mut()
@@ -214,7 +214,7 @@ impl<'a> Distribution<'a> {
     /// KL(`old`‖self)
     #[inline(always)]
     pub fn kl_from(self, old: Self) -> f32 {
-        let columns = [old.exps, old.logs, self.logs].map(|row| &row[..self.family.logits]);
+        let columns = [old.exps, old.logs, self.logs].map(|row| &row[..self.layout.logits]);
         let mut total = wide::sum(columns, |[p, old, new]| p * (old - new));
         for (_, mean, spread) in self.gaussians() {
             let (shift, ratio) = (
@@ -229,7 +229,7 @@ impl<'a> Distribution<'a> {
 
     /// The largest change since `old` in the log-probability of a choice, as far as that is not negligible.
     pub fn largest_log_ratio(self, old: Self) -> f32 {
-        let pairs = self.logs[..self.family.logits].iter().zip(old.logs);
+        let pairs = self.logs[..self.layout.logits].iter().zip(old.logs);
         pairs.map(|(new, old)| (new.max(NEGLIGIBLE_LOG) - old.max(NEGLIGIBLE_LOG)).abs()).fold(0.0, f32::max)
     }
 
@@ -237,7 +237,7 @@ impl<'a> Distribution<'a> {
     pub fn add_kl_gradient(self, old: Self, weight: f32, gradient: &mut [f32]) {
         let terms = gradient.iter_mut().zip(self.probabilities()).zip(old.exps);
         wide::run(
-            self.family.logits,
+            self.layout.logits,
             #[inline(always)]
             || terms.for_each(|((slope, new), old)| *slope += weight * (new - old)),
         );
@@ -254,7 +254,7 @@ impl<'a> Distribution<'a> {
     /// Writes `weight`·M·`tangent`, where M is the Hessian of the KL: diag(p) − ppᵀ, 1/σ² and 2.
     #[inline(always)]
     pub fn metric(self, tangent: &[f32], weight: f32, product: &mut [f32]) {
-        for (_, range) in self.family.choices {
+        for (_, range) in self.layout.choices {
             let (p, tangent) = (&self.exps[range.clone()], &tangent[range.clone()]);
             let mean = wide::sum([p, tangent], |[p, t]| p * t);
             let terms = product[range.clone()].iter_mut().zip(p.iter().zip(tangent));

@@ -5,11 +5,11 @@ use surefoot_env::random::{self, RngExt};
 use surefoot_nn::{Team, vector};
 
 use super::*;
-use crate::policy::Family;
+use crate::policy::ActionLayout;
 
 /// A categorical of 3, two Gaussians and a flag: outputs are 5 logits, 2 means and 2 log σ.
-fn family() -> Family {
-    Family::new(&Space::Tuple(vec![
+fn layout() -> ActionLayout {
+    ActionLayout::new(&Space::Tuple(vec![
         Space::discrete(3),
         Space::symmetric(&[1.0, 1.0]),
         Space::MultiBinary { shape: vec![1] },
@@ -18,18 +18,18 @@ fn family() -> Family {
 
 fn outputs(seed: u64) -> Vec<f32> {
     let mut rng = random::stream(seed);
-    (0..family().width).map(|_| rng.random_range(-0.6..0.6)).collect()
+    (0..layout().width).map(|_| rng.random_range(-0.6..0.6)).collect()
 }
 
 fn with<T>(outputs: &[f32], work: impl FnOnce(Distribution) -> T) -> T {
-    let (family, mut all) = (family(), Distributions::default());
-    all.set(&family, outputs);
-    work(all.row(&family, 0))
+    let (layout, mut all) = (layout(), Distributions::default());
+    all.set(&layout, outputs);
+    work(all.row(&layout, 0))
 }
 
 fn assert_gradient(value: impl Fn(Distribution) -> f32, add_gradient: impl Fn(Distribution, &mut [f32])) {
     const STEP: f32 = 1e-2;
-    let (at, mut gradient) = (outputs(1), vec![0.0; family().width]);
+    let (at, mut gradient) = (outputs(1), vec![0.0; layout().width]);
     with(&at, |distribution| add_gradient(distribution, &mut gradient));
     for (index, slope) in gradient.into_iter().enumerate() {
         let [up, down] = [STEP, -STEP].map(|step| {
@@ -76,7 +76,7 @@ fn entropy_kl_and_the_metric_match_monte_carlo() {
         with(&outputs(2), |new| {
             assert_mean(old, new.kl_from(old), |action| old.log_prob(action) - new.log_prob(action))
         });
-        let (tangent, mut product) = (outputs(4), vec![0.0; family().width]);
+        let (tangent, mut product) = (outputs(4), vec![0.0; layout().width]);
         old.metric(&tangent, 1.0, &mut product);
         let score = |action: &[f32]| {
             let mut score = vec![0.0; tangent.len()];
@@ -94,13 +94,13 @@ fn entropy_kl_and_the_metric_match_monte_carlo() {
 
 #[test]
 fn a_masked_distribution_is_the_distribution_over_what_is_left() {
-    let (full, small) = (Family::new(&Space::discrete(4)), Family::new(&Space::discrete(2)));
-    let describe = |family: &Family, old: &[f32], new: &[f32], tangent: &[f32], action: f32| {
+    let (full, small) = (ActionLayout::new(&Space::discrete(4)), ActionLayout::new(&Space::discrete(2)));
+    let describe = |layout: &ActionLayout, old: &[f32], new: &[f32], tangent: &[f32], action: f32| {
         let (mut before, mut after) = (Distributions::default(), Distributions::default());
-        before.set(family, old);
-        after.set_masked_like(family, new, &before, &[0]);
-        let (old, new) = (before.row(family, 0), after.row(family, 0));
-        let (mut gradient, mut product) = (vec![0.0; family.width], vec![0.0; family.width]);
+        before.set(layout, old);
+        after.set_masked_like(layout, new, &before, &[0]);
+        let (old, new) = (before.row(layout, 0), after.row(layout, 0));
+        let (mut gradient, mut product) = (vec![0.0; layout.width], vec![0.0; layout.width]);
         new.add_log_prob_gradient(&[action], 1.0, &mut gradient);
         new.add_entropy_gradient(0.5, &mut gradient);
         new.add_kl_gradient(old, 2.0, &mut gradient);
@@ -118,13 +118,13 @@ fn a_masked_distribution_is_the_distribution_over_what_is_left() {
 #[test]
 fn hundreds_of_masked_actions_match_the_definitions() {
     const ACTIONS: usize = 333;
-    let (family, mut rng) = (Family::new(&Space::discrete(ACTIONS)), random::stream(5));
+    let (layout, mut rng) = (ActionLayout::new(&Space::discrete(ACTIONS)), random::stream(5));
     // Whole stretches are forbidden, the first and the last among them.
     let mask: Vec<bool> = (0..ACTIONS).map(|action| action % 3 > 0 && action / 64 % 5 % 3 > 0).collect();
     let mut outputs: Vec<f32> = (0..300 * ACTIONS).map(|_| rng.random_range(-2.0..2.0)).collect();
-    family.apply_mask(&mask, &mut outputs[299 * ACTIONS..]).unwrap();
+    layout.apply_mask(&mask, &mut outputs[299 * ACTIONS..]).unwrap();
     let mut all = Distributions::default();
-    all.set_many(&mut Team::default(), &family, &outputs);
+    all.set_many(&mut Team::default(), &layout, &outputs);
     assert!(all.is_masked());
     let softmax = |row: usize| {
         let exps = outputs[row * ACTIONS..][..ACTIONS].iter().map(|&logit| f64::from(logit).exp());
@@ -132,7 +132,7 @@ fn hundreds_of_masked_actions_match_the_definitions() {
         exps.map(|exp| exp / total).collect::<Vec<_>>()
     };
     let ((masked, p), (other, q)) =
-        ((all.row(&family, 299), softmax(299)), (all.row(&family, 7), softmax(7)));
+        ((all.row(&layout, 299), softmax(299)), (all.row(&layout, 7), softmax(7)));
     let terms = || p.iter().zip(&q).filter(|(p, _)| **p > 0.0);
     assert!((f64::from(masked.entropy()) + terms().map(|(p, _)| p * p.ln()).sum::<f64>()).abs() < 1e-5);
     assert!(

@@ -5,7 +5,7 @@ use std::f32::consts::PI;
 use surefoot_env::{Dtype, Element};
 
 use super::graph::Graph;
-use super::{network, weights};
+use super::network::{apply_layers, weights};
 use crate::policy::basis::Tiling;
 use crate::policy::encoder::Coding;
 use crate::policy::{Features, Policy, is_bounded};
@@ -26,8 +26,8 @@ pub(super) fn outputs(graph: &mut Graph, policy: &Policy, flat: &[String]) -> St
             let frequencies = graph.constant(Dtype::Float32, &[elements.len(), count], &frequencies);
             let positions = positions(graph, &elements, &values);
             let angles = graph.apply("MatMul", &[&positions, &frequencies]);
-            let features = graph.apply("Cos", &[&angles]);
-            network::dense(graph, policy, features)
+            let mut features = Some(graph.apply("Cos", &[&angles]));
+            apply_layers(graph, policy, |_| features.take())
         }
         Coding::User(Features::Array { shape, values: features }, _) => {
             let (features, states) =

@@ -5,7 +5,7 @@ use std::ops::Range;
 use surefoot_env::Dtype;
 
 use super::graph::Graph;
-use crate::policy::family::FORBIDDEN;
+use crate::policy::action_layout::FORBIDDEN;
 use crate::policy::observed_mask::MaskArray;
 use crate::policy::{ObservedMask, Policy};
 
@@ -34,7 +34,7 @@ pub(super) fn logits(
     outputs: &str,
     takes_mask: bool,
 ) -> String {
-    let (count, mut logits) = (policy.family.logits, outputs.to_owned());
+    let (count, mut logits) = (policy.layout.logits, outputs.to_owned());
     if policy.observed_mask.is_some() {
         let (mut pieces, mut end) = (Vec::new(), 0);
         for (array, leaf, columns) in arrays(policy) {

@@ -12,8 +12,8 @@ use graph::Graph;
 use surefoot_env::{Dtype, Element, Space};
 
 use super::{Architecture, Policy};
-use crate::error::{Result, refuse};
-use crate::files;
+use surefoot_base::files;
+use surefoot_base::{Result, refuse};
 
 impl Policy {
     /// Writes the graph to `path`. It has an input for each array of an observation, and an output for each of an action.
@@ -21,7 +21,7 @@ impl Policy {
     /// With `masks` there is one more input, `action_mask`; by default, if it [needs one](Policy::needs_masks).
     pub fn export_onnx(&self, path: impl AsRef<Path>, masks: Option<bool>) -> Result<()> {
         let (mut graph, masks) = (Graph::default(), masks.unwrap_or(self.needs_masks()));
-        if masks && self.family.logits == 0 {
+        if masks && self.layout.logits == 0 {
             refuse!("masks are for discrete actions, and this policy has none");
         }
         let leaves = named_leaves(self.observation_space(), "observation");
@@ -48,7 +48,7 @@ impl Policy {
     }
 
     fn write_actions(&self, graph: &mut Graph, logits: &str, outputs: &str) {
-        let (mut choices, mut mean) = (self.family.choices.iter(), self.family.logits);
+        let (mut choices, mut mean) = (self.layout.choices.iter(), self.layout.logits);
         let names = named_leaves(self.action_space(), "action");
         for ((name, leaf), (_, span)) in names.into_iter().zip(self.action_space().leaf_spans()) {
             let value = if let Space::Box { low, high, .. } = leaf {
@@ -139,15 +139,4 @@ fn read(graph: &mut Graph, name: &str, leaf: &Space, origin: Option<&[f64]>) -> 
     let values = graph.cast(&flat, common);
     flat = graph.apply("Sub", &[&values, &start]);
     graph.cast(&flat, Dtype::Float32)
-}
-
-/// The model's tensor called `name`, as a constant.
-fn weights(graph: &mut Graph, policy: &Policy, name: &str) -> String {
-    let tensor = policy
-        .model
-        .tensors()
-        .into_iter()
-        .find(|tensor| tensor.name == name)
-        .expect("the architecture has it");
-    graph.constant(Dtype::Float32, &tensor.shape, &tensor.read(policy.model.parameters()))
 }

@@ -3,20 +3,18 @@
 use std::ops::Range;
 
 use surefoot_env::{Dtype, Space};
-use surefoot_nn::Filter;
+use surefoot_nn::{Activation, Filter, Layer, Picture};
 
 use super::graph::Graph;
-use super::weights;
 use crate::policy::Policy;
-use crate::policy::images::{filter, is_bytes};
+use crate::policy::image_layout::order;
+use crate::policy::images::is_bytes;
 use crate::policy::normalizer::{CLIP, Normalizer, TAIL_START, Tails};
 use crate::policy::one_hot::OneHot;
-use crate::policy::packing::order;
 
 /// The model's computed outputs, given each leaf of an observation in its `flat` form.
 pub(super) fn outputs(graph: &mut Graph, policy: &Policy, flat: &[String]) -> String {
     let (images, leaves) = (&policy.description.images, policy.observation_space().leaf_spans());
-    let (filters, ..) = policy.description.architecture.layers();
     let code = |graph: &mut Graph, leaf: usize, is_image: bool| {
         let (space, span) = leaves[leaf].clone();
         match (space, &policy.encoder.normalizer) {
@@ -28,27 +26,59 @@ pub(super) fn outputs(graph: &mut Graph, policy: &Policy, flat: &[String]) -> St
             _ => one_hot(graph, &flat[leaf], space, policy.encoder.one_hot),
         }
     };
-    let mut features = Vec::new();
-    for (tower, (image, filters)) in images.iter().zip(filters).enumerate() {
-        let (picture, values) = (image.picture(), code(graph, image.leaf, true));
-        let stored = graph.reshape(&values, &[picture.planes, picture.height, picture.width, picture.depth]);
-        let planar = graph.with("Transpose", &[&stored], &[("perm", &[0, 1, 4, 2, 3])]);
-        let mut x = graph.reshape(&planar, &[picture.planes * picture.depth, picture.height, picture.width]);
-        let mut input = picture;
-        for (index, filter) in filters.iter().copied().map(filter).enumerate() {
-            let parameters = parameters(graph, policy, &format!("images.{tower}.{index}"));
-            let sides = [(2, input.height), (3, input.width)];
-            x = convolve(graph, &x, &parameters, filter, if image.reaches_edges { &sides } else { &[] });
-            input = input.after(filter, image.reaches_edges).expect("the network was built with it");
-            x = activate(graph, policy, &x);
-        }
-        let interleaved = graph.with("Transpose", &[&x], &[("perm", &[0, 2, 3, 1])]);
-        features.push(graph.apply("Flatten", &[&interleaved]));
+    let mut inputs = order(policy.observation_space(), images).into_iter().enumerate();
+    apply_layers(graph, policy, |graph| {
+        inputs.next().map(|(index, leaf)| code(graph, leaf, index < images.len()))
+    })
+}
+
+/// The policy's layers, applied to what `next_input` gives in turn: each image, and then all the rest.
+pub(super) fn apply_layers(
+    graph: &mut Graph,
+    policy: &Policy,
+    mut next_input: impl FnMut(&mut Graph) -> Option<String>,
+) -> String {
+    let mut layers = policy.layers();
+    if !layers.contains(&Layer::Concatenate) {
+        layers.insert(0, Layer::Concatenate);
     }
-    let others = order(policy.observation_space(), images).into_iter().skip(images.len());
-    features.extend(others.map(|leaf| code(graph, leaf, false)));
-    let features = graph.concat(&features);
-    dense(graph, policy, features)
+    // The value so far, its height and width while it is an image, and the features of the images that are done.
+    let (mut x, mut sides, mut features) = (String::new(), [0; 2], Vec::new());
+    for layer in layers {
+        x = match layer {
+            Layer::Image { picture: Picture { planes, height, width, depth }, .. } => {
+                sides = [height, width];
+                let values = next_input(graph).expect("each image is an input");
+                let stored = graph.reshape(&values, &[planes, height, width, depth]);
+                let planar = graph.with("Transpose", &[&stored], &[("perm", &[0, 1, 4, 2, 3])]);
+                graph.reshape(&planar, &[planes * depth, height, width])
+            }
+            Layer::Convolution { name, filter, reaches_edges } => {
+                let (parameters, edges) = (parameters(graph, policy, &name), [(2, sides[0]), (3, sides[1])]);
+                sides = sides.map(|side| {
+                    filter.positions(side, reaches_edges).expect("the network was built with it")
+                });
+                convolve(graph, &x, &parameters, filter, if reaches_edges { &edges } else { &[] })
+            }
+            Layer::Flatten => {
+                let interleaved = graph.with("Transpose", &[&x], &[("perm", &[0, 2, 3, 1])]);
+                features.push(graph.apply("Flatten", &[&interleaved]));
+                continue;
+            }
+            Layer::Concatenate => {
+                features.extend(std::iter::from_fn(|| next_input(graph)));
+                graph.concat(&features)
+            }
+            Layer::Dense { name, .. } => {
+                let [weight, bias] = parameters(graph, policy, &name);
+                graph.with("Gemm", &[&x, &weight, &bias], &[("transB", &[1])])
+            }
+            Layer::Activation { function: Activation::Tanh } => graph.apply("Tanh", &[&x]),
+            Layer::Activation { function: Activation::Relu } => graph.apply("Relu", &[&x]),
+            Layer::Activation { function: Activation::Elu } => graph.apply("Elu", &[&x]),
+        };
+    }
+    x
 }
 
 fn normalize(graph: &mut Graph, values: &str, normalizer: &Normalizer, span: Range<usize>) -> String {
@@ -85,23 +115,8 @@ fn convolve(
     graph.concat_along(axis, &[main, edge])
 }
 
-pub(super) fn dense(graph: &mut Graph, policy: &Policy, mut x: String) -> String {
-    let hidden = policy.description.architecture.layers().1.len();
-    for index in 0..=hidden {
-        let [weight, bias] = parameters(graph, policy, &format!("layers.{index}"));
-        x = graph.with("Gemm", &[&x, &weight, &bias], &[("transB", &[1])]);
-        x = if index < hidden { activate(graph, policy, &x) } else { x };
-    }
-    x
-}
-
 fn parameters(graph: &mut Graph, policy: &Policy, layer: &str) -> [String; 2] {
     ["weight", "bias"].map(|part| weights(graph, policy, &format!("{layer}.{part}")))
-}
-
-fn activate(graph: &mut Graph, policy: &Policy, x: &str) -> String {
-    let (first, rest) = policy.description.architecture.layers().2.split_at(1);
-    graph.apply(&(first.to_uppercase() + rest), &[x])
 }
 
 fn one_hot(graph: &mut Graph, indices: &str, leaf: &Space, coding: OneHot) -> String {
@@ -124,4 +139,15 @@ fn one_hot(graph: &mut Graph, indices: &str, leaf: &Space, coding: OneHot) -> St
     }
     let flags = graph.chain(&digits, &[("Equal", &values)]);
     graph.cast(&flags, Dtype::Float32)
+}
+
+/// The model's tensor called `name`, as a constant.
+pub(super) fn weights(graph: &mut Graph, policy: &Policy, name: &str) -> String {
+    let tensor = policy
+        .model
+        .tensors()
+        .into_iter()
+        .find(|tensor| tensor.name == name)
+        .expect("the architecture has it");
+    graph.constant(Dtype::Float32, &tensor.shape, &tensor.read(policy.model.parameters()))
 }

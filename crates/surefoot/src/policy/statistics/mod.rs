@@ -6,13 +6,13 @@ mod moments;
 mod pixels;
 
 use feature::{Column, Feature, Scaling};
-pub(crate) use moments::Moments;
 use serde::{Deserialize, Serialize};
 use surefoot_env::random::{self, RngExt};
-use surefoot_nn::Team;
+use surefoot_nn::{RowsRef, Team};
 
 use super::Encoder;
 use super::normalizer::{Normalizer, Tails};
+pub(crate) use moments::Moments;
 
 /// The rows of a batch of images that their moments take in.
 const IMAGE_ROWS: usize = 64;
@@ -62,8 +62,14 @@ impl Statistics {
     /// Takes in rows of `stored` observations. Once the run `has_settled`, only what is new to it moves the normaliser.
     ///
     /// It returns whether a feature has changed so much that the task is a new one.
-    pub fn observe(&mut self, team: &mut Team, encoder: &Encoder, stored: &[f32], has_settled: bool) -> bool {
-        let (stride, rows) = (encoder.stored_width(), stored.len() / encoder.stored_width());
+    pub fn observe(
+        &mut self,
+        team: &mut Team,
+        encoder: &Encoder,
+        stored: RowsRef,
+        has_settled: bool,
+    ) -> bool {
+        let (stride, rows) = (stored.width.floats, stored.count());
         if rows == 0 {
             return false;
         }
@@ -73,17 +79,21 @@ impl Statistics {
         if let Some((first, _)) = encoder.quantities().next() {
             let mut rng = random::stream(self.batches);
             let draws = &std::array::from_fn(|_| (rng.random(), rng.random_range(0..rows)));
-            let moments = Moments::of_columns(team, stored, stride, first);
+            let moments = Moments::of_columns(team, stored.floats, stride, first);
             for (feature, (place, _)) in self.features.iter_mut().zip(encoder.quantities()) {
-                let column =
-                    Column { values: &stored[place..], stride, moments: moments[place - first], draws };
+                let column = Column {
+                    values: &stored.floats[place..],
+                    stride,
+                    moments: moments[place - first],
+                    draws,
+                };
                 is_new |= feature.observe(column, has_settled);
             }
         }
         if !self.pixels.is_empty() {
-            // An odd gap does not keep meeting the same moment of each environment's track.
-            let some = stored.chunks_exact(stride).step_by(rows.div_ceil(IMAGE_ROWS) | 1).collect::<Vec<_>>();
-            let moments = Moments::of_columns(team, &encoder.raw(&some.concat()), encoder.raw_width(), 0);
+            // With an odd gap, the rows are not the same step of each environment.
+            let some = stored.gather((0..rows).step_by(rows.div_ceil(IMAGE_ROWS) | 1));
+            let moments = Moments::of_columns(team, &encoder.raw(some.view()), encoder.raw_width(), 0);
             for (pixel, index) in self.pixels.iter_mut().zip(encoder.pixels()) {
                 if has_settled { pixel.widen(moments[index]) } else { pixel.merge(moments[index]) }
             }
@@ -94,7 +104,7 @@ impl Statistics {
     /// The normaliser for the observations so far.
     pub fn fit(&mut self, encoder: &Encoder) -> Normalizer {
         let width = encoder.raw_width();
-        let mut normalizer = encoder.normalizer.clone().unwrap_or_else(|| Normalizer::blind(width));
+        let mut normalizer = encoder.normalizer.clone().unwrap_or_else(|| Normalizer::zeroing(width));
         let mut tails = None;
         for (feature, (_, index)) in self.features.iter_mut().zip(encoder.quantities()) {
             let Scaling { mean, scale, slope, shift } = feature.fit();

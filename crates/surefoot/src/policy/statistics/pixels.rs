@@ -11,8 +11,10 @@ const LEAST_DEVIATION: f32 = 1.0 / 16.0;
 
 /// Sets the images' part of `normalizer` from the `moments` of their pixels, if there are any.
 pub(super) fn fit(encoder: &Encoder, mut moments: &[Moments], normalizer: &mut Normalizer) {
-    for (image, span) in
-        encoder.packing().iter().flat_map(|packing| packing.images.iter().zip(&packing.spans))
+    for (image, span) in encoder
+        .image_layout()
+        .iter()
+        .flat_map(|image_layout| image_layout.images.iter().zip(&image_layout.spans))
     {
         let Some(pixels) = moments.split_off(..span.len()) else { return };
         let picture = image.picture();

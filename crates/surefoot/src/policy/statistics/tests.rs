@@ -13,7 +13,7 @@ fn encoder_for(early: impl Fn(&mut Rng) -> f32, late: impl Fn(&mut Rng) -> f32) 
     for batch in 0..15 {
         let values: Vec<f32> =
             (0..ROWS).map(|_| if batch < 10 { early(&mut rng) } else { late(&mut rng) }).collect();
-        statistics.observe(&mut Team::default(), &encoder, &values, batch >= 10);
+        statistics.observe(&mut Team::default(), &encoder, RowsRef::of_floats(&values, 1), batch >= 10);
         encoder.normalizer = Some(statistics.fit(&encoder));
     }
     encoder

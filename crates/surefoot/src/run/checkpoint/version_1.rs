@@ -1,19 +1,20 @@
-//! Opening a checkpoint of format version 1.
+//! FirstAction a checkpoint of format version 1.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
+use surefoot_base::Result;
 use surefoot_env::Element;
+use surefoot_settings::Settings;
 
-use super::Checkpoint;
-use crate::error::Result;
-use crate::estimate::RewardScale;
-use crate::learner::Ledger;
+use crate::archive::add_missing;
+use crate::estimate::{RewardScale, ValueStatistics};
+use crate::learner::{Learner, TrainingProgress};
 use crate::policy::{Encoder, Moments, Policy, Statistics, is_bounded};
 use crate::run::BEST_POLICY_FILE;
 use crate::schedule::Span;
-use crate::settings::Settings;
 use crate::user_code::UserCode;
 
 /// All that it kept about observations.
@@ -24,19 +25,29 @@ struct Observations {
     scatter: Vec<f64>,
 }
 
-pub(super) fn read_ledger(bytes: &[u8], encoder: &Encoder) -> Result<(Ledger, Option<Statistics>), String> {
+pub(super) fn upgrade_header(header: &mut Value) {
+    add_missing(header, json!({"critic_scale": value_scale(header.get("critic_unit"))}));
+}
+
+fn value_scale(old: Option<&Value>) -> Value {
+    json!(old.filter(|old| old.is_object()).map(|old| json!({"origin": old["origin"], "unit": old["scale"]})))
+}
+
+/// The progress, the statistics of values, and the update rule's variables.
+type State = (TrainingProgress, ValueStatistics, BTreeMap<String, f64>);
+
+/// It kept all of these in one object.
+pub(super) fn read_state(bytes: &[u8], encoder: &Encoder) -> Result<(State, Option<Statistics>), String> {
     let read = || {
-        let mut ledger: Map<String, Value> = serde_json::from_slice(bytes)?;
-        let observations =
-            Option::<Observations>::deserialize(ledger.remove("observations").unwrap_or_default())?;
-        ledger.extend([
-            ("span".into(), json!(Span::default())),
-            ("rewards".into(), json!(RewardScale::default())),
-        ]);
-        Ok::<_, serde_json::Error>((serde_json::from_value(ledger.into())?, observations))
+        let mut old = Value::Object(serde_json::from_slice(bytes)?);
+        let observations = Option::<Observations>::deserialize(old["observations"].take())?;
+        add_missing(&mut old, json!({"span": Span::default()}));
+        let values = json!({"rewards": RewardScale::default(), "targets": old["targets"], "scale": value_scale(old.get("unit"))});
+        let variables = json!({"kl_coef": old["kl_coef"]});
+        Ok::<_, serde_json::Error>((State::deserialize(json!([old, values, variables]))?, observations))
     };
-    let (ledger, observations) = read().map_err(|error| error.to_string())?;
-    let Some(Observations { count, mean, scatter }) = observations else { return Ok((ledger, None)) };
+    let (state, observations) = read().map_err(|error| error.to_string())?;
+    let Some(Observations { count, mean, scatter }) = observations else { return Ok((state, None)) };
     if [mean.len(), scatter.len()] != [encoder.raw_width(); 2] {
         return Err("its observations are not the policy's".into());
     }
@@ -51,27 +62,23 @@ pub(super) fn read_ledger(bytes: &[u8], encoder: &Encoder) -> Result<(Ledger, Op
         }
     }
     let moments = |index: usize| if count > 0.0 { moments[index] } else { Moments::EMPTY };
-    Ok((ledger, Some(Statistics::from_moments(encoder, count, moments))))
+    Ok((state, Some(Statistics::from_moments(encoder, count, moments))))
 }
 
-/// Takes into `checkpoint` what its run folder kept elsewhere.
+/// Takes into `learner` what its run folder kept elsewhere.
 pub(crate) fn upgrade_run(
-    checkpoint: &mut Checkpoint,
+    learner: &mut Learner,
     settings: &mut Settings,
     budget: Option<u64>,
     folder: &Path,
     code: &UserCode,
 ) -> Result<()> {
-    if !checkpoint.is_version_1 {
-        return Ok(());
-    }
-    let learner = &mut checkpoint.learner;
-    if learner.ledger.best_return.is_some() {
+    if learner.progress.best_return.is_some() {
         learner.best = Some(Policy::load_with(&folder.join(BEST_POLICY_FILE), code)?);
     }
     // That version wrote its first budget as `schedule_steps`. Only the user can have set one beyond the budget.
     if let Some(end) = settings.schedule_steps.take_if(|&mut steps| Some(steps) <= budget) {
-        learner.ledger.span = Span { start: 0, end };
+        learner.progress.span = Span { start: 0, end };
     }
     Ok(())
 }
