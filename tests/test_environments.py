@@ -1,6 +1,8 @@
 """Environments as people write them."""
 
+import dis
 import functools
+import sys
 
 import gymnasium as gym
 import numpy as np
@@ -158,3 +160,20 @@ def test_action_masks_may_be_a_property():
         action_masks = property(lambda self: np.arange(3) == self.cue)
 
     assert set(sf.PPO(Cued(), n_steps=16).collect().rewards) == {1}
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="reading vars costs nothing there")
+def test_watching_an_environment_leaves_its_attributes_on_the_interpreters_fast_path():
+    class Walker(gym.Env):
+        observation_space = action_space = gym.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            self.position = 0
+            return 0, {}
+
+        def step(self, action):
+            return self.position, 0.0, False, False, {}
+
+    sf.PPO(Walker, workers=0).learn(1)
+    (read,) = (each.opname for each in dis.get_instructions(Walker.step, adaptive=True) if "ATTR" in each.opname)
+    assert read in ("LOAD_ATTR_WITH_HINT", "LOAD_ATTR_INSTANCE_VALUE")

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
@@ -11,7 +12,18 @@ from surefoot import _snapshots
 from surefoot._changes import Changes, Tracker
 from surefoot._plain import Decoder, encode
 from surefoot._streams import Streams
-from surefoot._wrappers import RAW_RETURN, RawRewards, replace_time_limit
+from surefoot._wrappers import RAW_RETURN, RawRewards, layers, replace_time_limit
+
+
+def _restore_attribute_speed(env: gym.Env[Any, Any]) -> None:
+    """Once `vars` has been read, Python before 3.13 looks up an object's attributes slowly.
+
+    Its fast path needs a dictionary that shares its keys with no other, and `popitem` makes it one.
+    """
+    if sys.version_info < (3, 13):
+        for attributes in map(vars, layers(env)):
+            attributes["_surefoot"] = None
+            attributes.popitem()
 
 
 class Instance:
@@ -27,6 +39,7 @@ class Instance:
             replace_time_limit(env, limit, self.undo)
         self.tracker = Tracker(env, changes)
         self._start = _snapshots.constants(env)
+        _restore_attribute_speed(env)
         self._raw, self._raw_return = RawRewards.of(env), 0.0
         self._step: Callable[[Any], Any] = self._step_and_score if self._raw else env.step
         self.step = self.streams.around(self._first_step)
@@ -58,14 +71,14 @@ class Instance:
         return self.streams.call(self.env.reset, seed=seed)
 
     def snapshot(self) -> bytes:
-        layers = _snapshots.take(self.env, self._start)
+        states = _snapshots.take(self.env, self._start)
         return json.dumps(
-            [layers[0] | {"beside": encode((self.streams.state(), self._raw_return))}, *layers[1:]]
+            [states[0] | {"beside": encode((self.streams.state(), self._raw_return))}, *states[1:]]
         ).encode()
 
     def restore(self, snapshot: bytes, seed: int | None, new_options: Collection[str] = ()) -> None:
-        layers = json.loads(snapshot)
-        self.streams.call(_snapshots.restore, self.env, layers, seed, self._start, new_options)
-        if "beside" in layers[0]:
-            streams, self._raw_return = Decoder()(layers[0]["beside"])
+        states = json.loads(snapshot)
+        self.streams.call(_snapshots.restore, self.env, states, seed, self._start, new_options)
+        if "beside" in states[0]:
+            streams, self._raw_return = Decoder()(states[0]["beside"])
             self.streams.restore(streams, seed)
