@@ -84,7 +84,7 @@ class Agent(Acting):
 
     def _adopt(self, native: _native.Agent, source: Source, modules: Modules) -> None:
         self._agent, self._policy, self._modules = native, native.policy, modules
-        self._supply = source.gym_source and source.gym_source.latest
+        self._gym_source = source.gym_source and source.gym_source.latest
         self._history: list[Record] = []
         self._kept: dict[str, Any] = {}
         self._config = native.status()[1]
@@ -102,7 +102,7 @@ class Agent(Acting):
         super().__setattr__(name, value)
 
     def _training(self) -> contextlib.AbstractContextManager[None]:
-        return self._supply.training(self._agent.abandon_episodes) if self._supply else contextlib.nullcontext()
+        return self._gym_source.training(self._agent.abandon_episodes) if self._gym_source else contextlib.nullcontext()
 
     def _write_back(self) -> None:
         if "policy" in self._modules.given:
@@ -251,11 +251,11 @@ class Agent(Acting):
         return self._critic().action_values(observation)
 
     def _with_envs(self, action: Callable[[GymSource], list[Any]]) -> list[Any]:
-        if self._supply is None:
+        if self._gym_source is None:
             raise _native.SurefootError(
                 "a built-in environment has no Python methods: pass a function that makes Gymnasium's"
             )
-        return list(self._agent.change_envs(functools.partial(action, self._supply), self._supply))
+        return list(self._agent.change_envs(functools.partial(action, self._gym_source), self._gym_source))
 
     def env_method(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
         """Calls a method of each training environment, in workers too, and returns the results.
@@ -278,8 +278,8 @@ class Agent(Acting):
             self._kept = {name: self._ask(name) for name in ("episodes", "best_policy", "value_function", "report")}
             self._close.detach()
             self._agent.close()
-            if self._supply:
-                self._supply.close_given()
+            if self._gym_source:
+                self._gym_source.close_given()
 
     def __enter__(self) -> Self:
         return self

@@ -1,5 +1,5 @@
 //! What one policy's evaluation says about another policy's value (Kakade and Langford 2002; Schulman et al.
-//! 2015). π is the evaluated policy and π' the other.
+//! 2015, whose equations are cited). π is the evaluated policy and π' the other.
 
 use surefoot_base::{Result, refuse};
 
@@ -7,18 +7,18 @@ use crate::Evaluation;
 use crate::table::{dot, expect, greedy, kl, max, max_abs, mix, rows};
 
 impl Evaluation {
-    /// J(π') − J(π), as the sum of π's advantages over the visits and actions of π'.
+    /// J(π') − J(π), as the sum of π's advantages over the visits and actions of π' (eq. 2).
     pub fn performance_difference(&self, other: &[f64]) -> Result<f64> {
         let other = self.mdp.evaluate(other)?;
         Ok(dot(&other.visits, &expect(&other.policy, &self.mean_advantage(&other), self.mdp.n_actions())))
     }
 
-    /// The local approximation L(π') of J(π'), which keeps π's visits.
+    /// The local approximation L(π') of J(π'), which keeps π's visits (eq. 3).
     pub fn surrogate(&self, other: &[f64]) -> Result<f64> {
         Ok(self.value + self.gain(&self.mdp.checked_policy(other)?, &self.mean_advantage(self)))
     }
 
-    /// A lower bound on J of the mixture (1 − α)π + απ': L(mixture) − 2εγα²/(1 − γ)², where
+    /// A lower bound on J of the mixture (1 − α)π + απ' (eq. 6): L(mixture) − 2εγα²/(1 − γ)², where
     /// ε = max_s |E_{a∼π'} A(s, a)|.
     pub fn mixture_bound(&self, other: &[f64], alpha: f64) -> Result<f64> {
         if !(0.0..=1.0).contains(&alpha) {
@@ -29,12 +29,12 @@ impl Evaluation {
         Ok(self.surrogate(&mix(&self.policy, &other, alpha))? - penalty)
     }
 
-    /// A lower bound on J(π'): L(π') − C·(max_s TV)², where C = 4γ/(1 − γ)² · max |A|.
+    /// A lower bound on J(π') (eq. 8): L(π') − C·(max_s TV)², where C = 4γ/(1 − γ)² · max |A|.
     pub fn tv_bound(&self, other: &[f64]) -> Result<f64> {
         self.penalised(other, |p, q| (p.iter().zip(q).map(|(p, q)| (p - q).abs()).sum::<f64>() / 2.0).powi(2))
     }
 
-    /// A lower bound on J(π'): L(π') − C·max_s KL(π‖π'). It is −∞ if π' drops an action that π takes.
+    /// A lower bound on J(π') (eq. 9): L(π') − C·max_s KL(π‖π'). It is −∞ if π' drops an action that π takes.
     pub fn kl_bound(&self, other: &[f64]) -> Result<f64> {
         self.penalised(other, kl)
     }

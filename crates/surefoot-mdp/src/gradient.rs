@@ -44,7 +44,7 @@ impl FiniteMdp {
 }
 
 impl Evaluation {
-    /// ∇J with respect to the logits of this policy, `[S, A]`: visits(s)·π(a|s)·A(s, a).
+    /// ∇J with respect to the logits of this policy, `[S, A]`: visits(s)·π(a|s)·A(s, a) (Sutton et al. 2000, eq. 2).
     pub fn gradient(&self) -> Vec<f64> {
         let mut gradient = self.mean_advantage(self);
         for (pair, entry) in gradient.iter_mut().enumerate() {

@@ -1,4 +1,4 @@
-//! The policy that maximises M(π') = L(π') − C·max_s KL(π‖π').
+//! The policy that maximises M(π') = L(π') − C·max_s KL(π‖π') (Schulman et al. 2015, Algorithm 1).
 //!
 //! Every state may move to a common KL level at no further cost. By Lagrange's method, a state's best policy at
 //! that level is π'(a) ∝ π(a) / (1 + η·(max A − A(a))), which for small η is the tilt π·exp(ηA). M is concave in

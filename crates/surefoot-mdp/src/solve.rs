@@ -9,7 +9,7 @@ use crate::table::{dot, expect, greedy, max, max_abs};
 
 /// Value-iteration sweeps between two evaluations. They cost about as much as one, and save many.
 const SWEEPS: usize = 16;
-/// Where the chain mixes fast, a few backups carry the news everywhere.
+/// Where the chain mixes fast, a few backups carry a change to every state.
 const BACKUPS: usize = 6;
 /// What they leave of the differences between the states' gains, if it does.
 const MIXED: f64 = 0.1;
@@ -92,7 +92,7 @@ impl FiniteMdp {
         }
     }
 
-    /// Value iteration in place, in alternating directions so that news travels both ways.
+    /// Value iteration in place, in alternating directions so that a change spreads both ways.
     fn sweep(&self, v: &mut [f64]) {
         let states = 0..self.n_states();
         for _ in 0..SWEEPS / 2 {

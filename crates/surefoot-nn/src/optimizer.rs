@@ -19,7 +19,7 @@ pub enum OptimizerKind {
     Sgd,
     /// Kingma and Ba (2015), Algorithm 1, with β = (0.9, 0.999) and ε = 10⁻⁵.
     Adam,
-    /// θ ← θ − rate·g / (√v + 10⁻⁵), where v averages g² with decay 0.99 (Mnih et al. 2016, eqs. 8 and 9, with ε outside the root).
+    /// θ ← θ − rate·g / (√v + 10⁻⁵), where v averages g² with decay 0.99 (Tieleman and Hinton 2012).
     RmsProp,
 }
 

@@ -192,8 +192,8 @@ impl Group {
             }
         };
         thread::scope(|scope| {
-            let runners: Vec<_> = (0..slots.min(self.seeds.len())).map(|_| scope.spawn(work)).collect();
-            while !runners.iter().all(|worker| worker.is_finished()) {
+            let threads: Vec<_> = (0..slots.min(self.seeds.len())).map(|_| scope.spawn(work)).collect();
+            while !threads.iter().all(|thread| thread.is_finished()) {
                 thread::sleep(POLL);
                 watch.advance(shared_watch.steps.swap(0, Ordering::Relaxed));
                 shared_watch.stop.fetch_or(watch.interrupted(), Ordering::Relaxed);
