@@ -57,3 +57,10 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_manual_explains_every_field_of_a_record():
+    source = (ROOT / "crates/surefoot-report/src/record.rs").read_text().partition("pub struct Record")[2]
+    fields, page = re.findall(r"pub (\w+):", source), (ROOT / "docs/runs.md").read_text()
+    assert "steps" in fields
+    assert [field for field in fields if f"`{field}`" not in page] == []

@@ -4,7 +4,7 @@ import threading
 import time
 from typing import Any
 
-from surefoot import _record, _vector
+from surefoot import _env_record, _vector
 from surefoot._borrowed import is_in_training, members
 from surefoot._group import Group, Made, Options
 from surefoot._reach import Reach
@@ -61,7 +61,7 @@ class FirstEnv:
         self.reach = Reach(self.roots, can_be_sent) if self._recipe.given is None else Reach(self.roots)
         held = [type(value).__module__ for value in getattr(stack[-1], "__dict__", {}).values()]
         simulators = [module for module in [*held, *self.reach.libraries] if module.startswith(_SIMULATORS)]
-        self.versions = _record.versions([base.__module__ for kind in kinds for base in kind.__mro__] + simulators)
+        self.versions = _env_record.versions([base.__module__ for kind in kinds for base in kind.__mro__] + simulators)
 
     def take_spare(self, seed: int) -> Made | None:
         with self._lock:

@@ -14,7 +14,7 @@ import gymnasium as gym
 from gymnasium.envs import registration
 from gymnasium.envs.registration import EnvSpec
 
-from surefoot import _atari, _native, _record, _sharing, _tables, _vector
+from surefoot import _atari, _env_record, _native, _sharing, _tables, _vector
 from surefoot._borrowed import BorrowedEnv, is_in_training, members, protect_training
 from surefoot._changes import Task, describe, merge
 from surefoot._first_env import FirstEnv
@@ -39,7 +39,7 @@ class GymSource:
     def __init__(self, recipe: Recipe, first_env: FirstEnv | None = None) -> None:
         self._recipe, self._first_env = recipe, first_env or FirstEnv(recipe)
         self.renewable = recipe.given is None
-        self._kwargs = _record.record_options(recipe.kwargs)
+        self._kwargs = _env_record.record_options(recipe.kwargs)
         self.name = recipe.name and {"name": recipe.name, "kwargs": self._kwargs}
         self.defaults: dict[str, int] = dict(_atari.DEFAULTS) if recipe.is_atari else {}
         if not self.renewable:
@@ -69,8 +69,10 @@ class GymSource:
             run._is_resumed, run._versions, run.task = True, earlier["versions"], Task(bytes(earlier["task"]))
             # Without versions the folder is from 0.1.0, which did not record the options of a class.
             is_known = bool(self.renewable and earlier["versions"]) or self.name is not None
-            before = _record.record_options(_record.read_options(_record.without_objects(earlier["kwargs"])))
-            now = _record.without_objects(self._kwargs)
+            before = _env_record.record_options(
+                _env_record.read_options(_env_record.without_objects(earlier["kwargs"]))
+            )
+            now = _env_record.without_objects(self._kwargs)
             if is_known and (new := {name for name in now if name not in before or now[name] != before[name]}):
                 run.task.forget(new)
                 run._options = replace(run._options, new_options=new)

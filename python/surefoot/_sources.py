@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 from gymnasium.envs import registration
 
-from surefoot import _atari, _native, _record, _registration
+from surefoot import _atari, _env_record, _native, _registration
 from surefoot._arguments import plain
 from surefoot._gym_source import GymSource, find_spec
 from surefoot._mdp import FiniteMDP
@@ -66,7 +66,7 @@ class Source:
 
 
 def open_source(env: EnvLike, kwargs: dict[str, Any] | None) -> Source:
-    kwargs = _record.read_options(dict(kwargs or {}))
+    kwargs = _env_record.read_options(dict(kwargs or {}))
     if isinstance(env, str):
         return _named(env, kwargs)
     if isinstance(env, FiniteMDP | gym.Env) or is_vector_env(env):
@@ -96,7 +96,7 @@ def reopen_source(
     elif callable(env) or isinstance(env, list | tuple):
         recorded = _native.Source.recorded_options(folder)
         for make in filter(callable, env if isinstance(env, list | tuple) else [env]):
-            recorded = _record.accepted(recorded, make)
+            recorded = _env_record.accepted(recorded, make)
     return open_source(env, recorded | (kwargs or {}))
 
 

@@ -96,7 +96,7 @@ pub fn reference() -> String {
     for group in SETTINGS.chunk_by(|a, b| a.group == b.group) {
         let _ = write!(
             page,
-            "## {}\n\n| Setting | Meaning | Values | Default |\n|---|---|---|---|\n",
+            "## {}\n\n| Setting | Meaning | Values | Default | In mid-run |\n|---|---|---|---|---|\n",
             group[0].group
         );
         for setting in group {
@@ -108,9 +108,10 @@ pub fn reference() -> String {
             let Setting { name, help, .. } = setting;
             let _ = writeln!(
                 page,
-                "| `{name}` | {help}.{scope} | {} | {} |",
+                "| `{name}` | {help}.{scope} | {} | {} | {} |",
                 setting.accepts(),
-                defaults(setting, &algorithms)
+                defaults(setting, &algorithms),
+                if setting.can_change { "can change" } else { "fixed" }
             );
         }
         page.push('\n');

@@ -12,17 +12,21 @@ use crate::kernel::product::{Finish, Product, Start};
 use crate::kernel::transpose::transpose;
 use crate::layout::TensorLayout;
 use crate::model::CACHED_PARAMETERS;
+use crate::row_layer::{LayerInputs, RowLayer};
 
 /// Up to this many outputs, dot products beat a product that leaves most lanes empty.
 const NARROW_OUTPUTS: usize = 4;
 const BAND_ROWS: usize = 96;
 
 /// z = x·W + b, on rows that are [`stride`] floats apart.
+///
+/// An activation between two dense layers is fused with both: the first applies it, and the second its slope.
 #[derive(Clone, Debug)]
 pub(crate) struct Dense {
     name: String,
-    /// What follows it.
-    pub activation: Option<Activation>,
+    /// The fused activations before it and after it.
+    before: Option<Activation>,
+    after: Option<Activation>,
     pub inputs: usize,
     pub outputs: usize,
     /// A narrow layer stores a row of weights per output; any other stores a row per input.
@@ -37,16 +41,17 @@ impl Dense {
     pub fn new(
         name: &str,
         [inputs, outputs]: [usize; 2],
-        activation: Option<Activation>,
+        [before, after]: [Option<Activation>; 2],
         offset: usize,
         level: SimdLevel,
     ) -> Self {
         // Dot products apply no activation.
-        let narrow = activation.is_none() && outputs <= NARROW_OUTPUTS;
+        let narrow = after.is_none() && outputs <= NARROW_OUTPUTS;
         let end = offset + if narrow { outputs * stride(inputs) } else { inputs * stride(outputs) };
         Self {
             name: name.into(),
-            activation,
+            before,
+            after,
             inputs,
             outputs,
             narrow,
@@ -66,17 +71,6 @@ impl Dense {
         if self.narrow { [stride(self.inputs), 1] } else { [1, stride(self.outputs)] }
     }
 
-    pub fn tensors(&self) -> [TensorLayout; 2] {
-        let name = &self.name;
-        let weight = TensorLayout {
-            name: format!("{name}.weight"),
-            shape: vec![self.outputs, self.inputs],
-            offset: self.weights.start,
-            strides: self.strides().into(),
-        };
-        [weight, TensorLayout::vector(format!("{name}.bias"), self.outputs, self.bias.start)]
-    }
-
     /// Makes each output y from `first` on into `factor`·y + `shift`.
     pub fn rescale(&self, flat: &mut [f32], first: usize, factor: f32, shift: f32) {
         let [down, across] = self.strides();
@@ -88,19 +82,8 @@ impl Dense {
         }
     }
 
-    /// Writes the weights with a row per output, as [`Dense::pull_back`] needs them.
-    pub fn transpose_weights(&self, flat: &[f32], transposed: &mut Buffer) {
-        if self.narrow {
-            transposed.grow(self.weights.len()).copy_from_slice(&flat[self.weights.clone()]);
-            return;
-        }
-        let (from, to_stride) = (&flat[self.weights.clone()], stride(self.inputs));
-        let to = transposed.grow(padded(self.outputs) * to_stride);
-        transpose(self.level, (self.inputs, padded(self.outputs)), from, stride(self.outputs), to, to_stride);
-    }
-
     /// z = finish(x·W + b), with W and b taken from `flat`.
-    pub fn affine(&self, flat: &[f32], rows: usize, x: &[f32], finish: Finish, z: &mut [f32]) {
+    fn affine(&self, flat: &[f32], rows: usize, x: &[f32], finish: Finish, z: &mut [f32]) {
         let bias = &flat[self.bias.clone()];
         if self.narrow {
             let bias: &[f32; NARROW_OUTPUTS] = bias.first_chunk().expect("the bias is padded");
@@ -112,7 +95,7 @@ impl Dense {
     }
 
     /// z = finish(z + x·W), with W taken from `flat`.
-    pub fn add_linear(&self, flat: &[f32], rows: usize, x: &[f32], finish: Finish, z: &mut [f32]) {
+    fn add_linear(&self, flat: &[f32], rows: usize, x: &[f32], finish: Finish, z: &mut [f32]) {
         self.multiply(flat, rows, x, Start::Keep, finish, z);
     }
 
@@ -137,7 +120,7 @@ impl Dense {
     }
 
     /// dx = finish(dz·Wᵀ)
-    pub fn pull_back(&self, transposed: &[f32], rows: usize, dz: &[f32], finish: Finish, dx: &mut [f32]) {
+    fn pull_back(&self, transposed: &[f32], rows: usize, dz: &[f32], finish: Finish, dx: &mut [f32]) {
         Product {
             rows,
             depth: self.outputs,
@@ -153,7 +136,7 @@ impl Dense {
     }
 
     /// Adds xᵀ·dz to the weights' part of `gradient`, and the rows of dz to the bias's.
-    pub fn add_gradient(&self, rows: usize, x: &[f32], dz: &[f32], gradient: &mut [f32]) {
+    fn add_gradient(&self, rows: usize, x: &[f32], dz: &[f32], gradient: &mut [f32]) {
         let (input_side, output_side) = ((x, self.inputs), (dz, self.outputs));
         let ((a, height), (b, width)) =
             if self.narrow { (output_side, input_side) } else { (input_side, output_side) };
@@ -180,5 +163,68 @@ impl Dense {
         }
         let dz_stride = stride(self.outputs);
         add_rows(self.level, &dz[..rows * dz_stride], dz_stride, &mut gradient[self.bias.clone()]);
+    }
+}
+
+impl RowLayer for Dense {
+    fn widths(&self) -> [usize; 2] {
+        [self.inputs, self.outputs]
+    }
+
+    fn tensors(&self) -> Vec<TensorLayout> {
+        let name = &self.name;
+        let weight = TensorLayout {
+            name: format!("{name}.weight"),
+            shape: vec![self.outputs, self.inputs],
+            offset: self.weights.start,
+            strides: self.strides().into(),
+        };
+        vec![weight, TensorLayout::vector(format!("{name}.bias"), self.outputs, self.bias.start)]
+    }
+
+    /// Writes the weights with a row per output, as [`Dense::pull_back`] needs them.
+    fn prepare(&self, flat: &[f32], transposed: &mut Buffer) {
+        if self.narrow {
+            transposed.grow(self.weights.len()).copy_from_slice(&flat[self.weights.clone()]);
+            return;
+        }
+        let (from, to_stride) = (&flat[self.weights.clone()], stride(self.inputs));
+        let to = transposed.grow(padded(self.outputs) * to_stride);
+        transpose(self.level, (self.inputs, padded(self.outputs)), from, stride(self.outputs), to, to_stride);
+    }
+
+    fn forward(&self, LayerInputs { flat, rows, x }: LayerInputs, y: &mut [f32]) {
+        self.affine(flat, rows, x, Finish::activate(self.after), y);
+    }
+
+    fn backward(
+        &self,
+        LayerInputs { rows, x, .. }: LayerInputs,
+        _: &[f32],
+        transposed: &[f32],
+        dz: &[f32],
+        gradient: &mut [f32],
+        dx: Option<&mut [f32]>,
+    ) {
+        self.add_gradient(rows, x, dz, gradient);
+        if let Some(dx) = dx {
+            self.pull_back(transposed, rows, dz, Finish::chain(self.before, x), dx);
+        }
+    }
+
+    /// dz = x·dW + db + dx·W
+    fn tangent(
+        &self,
+        LayerInputs { flat, rows, x }: LayerInputs,
+        y: &[f32],
+        direction: &[f32],
+        dx: Option<&[f32]>,
+        dy: &mut [f32],
+    ) {
+        let finish = Finish::chain(self.after, y);
+        self.affine(direction, rows, x, if dx.is_some() { Finish::Store } else { finish }, dy);
+        if let Some(dx) = dx {
+            self.add_linear(flat, rows, dx, finish, dy);
+        }
     }
 }

@@ -1,8 +1,6 @@
 //! A network as a list of layers. The kernels here, the ONNX export and the PyTorch mirror all read this one list.
 //!
-//! A new kind of layer is a variant of [`Layer`]. The compiler then points at the kernels (`network.rs`) and at
-//! `policy/onnx/network.rs` in the `surefoot` crate, and `python/surefoot/_torch/builtin.py` needs one more case.
-//! `policy/architecture.rs` in the `surefoot` crate writes the lists.
+//! `docs/architecture.md` has the steps for adding a kind of layer.
 
 use serde::Serialize;
 
@@ -43,16 +41,9 @@ pub enum Layer {
         /// The length of y.
         outputs: usize,
     },
-    /// A nonlinearity, right after a convolution or a dense layer.
+    /// A nonlinearity. Within an image's layers it has to follow a convolution.
     Activation {
         /// Which one.
         function: Activation,
     },
-}
-
-impl Layer {
-    /// The activation among `layers` that follows the one at `index`. Kernels apply it in the same pass.
-    pub(crate) fn activation_after(layers: &[Self], index: usize) -> Option<Activation> {
-        if let Some(&Self::Activation { function }) = layers.get(index + 1) { Some(function) } else { None }
-    }
 }

@@ -5,6 +5,7 @@
 //! with results that do not depend on the number of threads, and an [`Optimizer`] applies the gradient.
 
 mod activation;
+mod activation_layer;
 mod aligned;
 pub mod as_bytes;
 mod buffer;
@@ -23,6 +24,7 @@ mod network;
 pub mod offload;
 mod optimizer;
 mod passes;
+mod row_layer;
 mod rows;
 mod scorer;
 mod table;

@@ -16,7 +16,7 @@ pub(crate) const CACHED_PARAMETERS: usize = 100_000;
 #[derive(Clone, Default)]
 pub struct Tape {
     pub(crate) rows: usize,
-    /// The input of each dense layer.
+    /// The input of each layer after the convolutions.
     pub(crate) inputs: Vec<Buffer>,
     /// The rows of inputs, if they have images, and the outputs of each image's convolutions.
     pub(crate) images: Rows,

@@ -5,17 +5,19 @@ use std::sync::Arc;
 use rand::Rng;
 use surefoot_simd::SimdLevel;
 
+use crate::activation::Activation;
+use crate::activation_layer::ActivationLayer;
 use crate::buffer::{Buffer, padded, stride};
 use crate::convolution_stack::{ConvolutionStack, ImageSpan};
 use crate::dense::Dense;
 use crate::feature_extractor::FeatureExtractor;
 use crate::init::orthogonal;
 use crate::kernel::pixels::PixelScale;
-use crate::kernel::product::Finish;
 use crate::kernel::vector::copy;
 use crate::layer::Layer;
 use crate::layout::TensorLayout;
 use crate::model::{Granularity, Model, Tape, Workspace};
+use crate::row_layer::{LayerInputs, RowLayer};
 use crate::rows::{RowWidth, RowsRef};
 
 /// A multilayer perceptron or a convolutional network, followed in each row of outputs by learned constants.
@@ -23,7 +25,9 @@ use crate::rows::{RowWidth, RowsRef};
 pub struct Network {
     inputs: RowWidth,
     extractor: Option<FeatureExtractor>,
-    layers: Vec<Dense>,
+    /// The layers after the extractor, and the last of them again.
+    layers: Arc<[Box<dyn RowLayer>]>,
+    last: Dense,
     constants: usize,
     /// Copies share them until one is edited.
     weights: Arc<Weights>,
@@ -32,8 +36,17 @@ pub struct Network {
 #[derive(Clone)]
 struct Weights {
     flat: Buffer,
-    /// Each layer's weights as the backward pass reads them. A layer that reads the inputs needs none.
-    transposed: Vec<Buffer>,
+    /// What each layer's backward pass reads. A layer that reads the inputs needs none.
+    caches: Vec<Buffer>,
+}
+
+/// The activation at `index`, if the kernels around it apply it: after a convolution, or between two dense layers.
+fn fused_activation(list: &[Layer], index: usize) -> Option<Activation> {
+    match *list.get(index.checked_sub(1)?..)? {
+        [Layer::Convolution { .. }, Layer::Activation { function }, ..]
+        | [Layer::Dense { .. }, Layer::Activation { function }, Layer::Dense { .. }, ..] => Some(function),
+        _ => None,
+    }
 }
 
 impl Network {
@@ -41,11 +54,12 @@ impl Network {
     ///
     /// The list has to end with a dense layer, and its convolutions have to fit their images.
     pub fn zeros(inputs: RowWidth, list: &[Layer], constants: usize, level: SimdLevel) -> Self {
-        let (mut stacks, mut extractor, mut layers) = (Vec::new(), None, Vec::<Dense>::new());
+        let (mut stacks, mut extractor, mut last) = (Vec::new(), None, None);
+        let mut layers = Vec::<Box<dyn RowLayer>>::new();
         // The inputs that images have taken, the width of the value so far, and the parameters so far.
         let (mut taken, mut width, mut end) = (RowWidth::default(), inputs.floats, 0);
         for (index, layer) in list.iter().enumerate() {
-            let activation = Layer::activation_after(list, index);
+            let [before, after] = [index.wrapping_sub(1), index + 1].map(|at| fused_activation(list, at));
             match *layer {
                 Layer::Image { picture, is_bytes } => {
                     let taken = if is_bytes { &mut taken.pixels } else { &mut taken.floats };
@@ -56,7 +70,7 @@ impl Network {
                 }
                 Layer::Convolution { ref name, filter, reaches_edges } => {
                     let stack = stacks.last_mut().expect("a convolution must follow an image");
-                    end = stack.push(name, filter, reaches_edges, activation, end);
+                    end = stack.push(name, filter, reaches_edges, after, end);
                 }
                 Layer::Concatenate => {
                     let joined =
@@ -64,48 +78,69 @@ impl Network {
                     width = extractor.insert(joined).features;
                 }
                 Layer::Dense { ref name, outputs } => {
-                    let dense = Dense::new(name, [width, outputs], activation, end, level);
+                    let dense = Dense::new(name, [width, outputs], [before, after], end, level);
                     (width, end) = (outputs, dense.span().end);
-                    layers.push(dense);
+                    layers.push(Box::new(last.insert(dense).clone()));
                 }
-                // Each is part of the kernel before it.
-                Layer::Flatten | Layer::Activation { .. } => {}
+                Layer::Activation { .. } if fused_activation(list, index).is_some() => {}
+                Layer::Activation { function } => {
+                    assert!(stacks.is_empty(), "an image's activation must follow a convolution");
+                    layers.push(Box::new(ActivationLayer { function, width, level }));
+                }
+                // Each stack of convolutions ends with it.
+                Layer::Flatten => {}
             }
         }
-        assert!(matches!(list.last(), Some(Layer::Dense { .. })), "the last layer must be dense");
+        let last = last
+            .filter(|_| matches!(list.last(), Some(Layer::Dense { .. })))
+            .expect("the last layer must be dense");
         let weights = Weights {
             flat: Buffer::zeros(end + padded(constants)),
-            transposed: vec![Buffer::default(); layers.len()],
+            caches: vec![Buffer::default(); layers.len()],
         };
-        let mut network = Self { inputs, extractor, layers, constants, weights: weights.into() };
+        let mut network =
+            Self { inputs, extractor, layers: layers.into(), last, constants, weights: weights.into() };
         network.edit(&mut |_| ());
         network
     }
 
     /// Makes the weights orthogonal, with gain √2 between a first hidden layer and the last layer.
     pub fn initialize(&mut self, [first_gain, last_gain]: [f32; 2], constants: f32, rng: &mut impl Rng) {
-        let mut values = Vec::new();
-        let weights: Vec<_> = self.tensors().into_iter().filter(|tensor| tensor.shape.len() > 1).collect();
-        for (index, TensorLayout { shape, .. }) in weights.iter().enumerate() {
-            let gain = match index {
-                _ if index + 1 == weights.len() => last_gain,
-                0 => first_gain,
-                _ => std::f32::consts::SQRT_2,
-            };
-            values.extend(orthogonal(shape[0], shape[1..].iter().product(), gain, rng));
-            values.resize(values.len() + shape[0], 0.0);
+        let (tensors, mut values, mut done) = (self.tensors(), Vec::new(), 0);
+        let matrices = tensors.iter().filter(|tensor| tensor.shape.len() > 1).count();
+        for tensor in &tensors {
+            if let &[rows, _, ..] = &tensor.shape[..] {
+                done += 1;
+                let gain = match done {
+                    _ if done == matrices => last_gain,
+                    1 => first_gain,
+                    _ => std::f32::consts::SQRT_2,
+                };
+                values.extend(orthogonal(rows, tensor.size() / rows, gain, rng));
+            } else {
+                values.resize(
+                    values.len() + tensor.size(),
+                    if tensor.name == "constants" { constants } else { 0.0 },
+                );
+            }
         }
-        values.resize(values.len() + self.constants, constants);
         self.set_parameters(&self.import(&values));
     }
 
-    fn last(&self) -> &Dense {
-        &self.layers[self.layers.len() - 1]
+    /// Whether layer `index` reads anything but the network's inputs, which have no gradient.
+    fn has_layers_before(&self, index: usize) -> bool {
+        index > 0 || self.extractor.is_some()
+    }
+
+    /// What layer `index` has read on the `tape`, and what it gave unless it is the last.
+    fn kept<'a>(&'a self, tape: &'a Tape, index: usize) -> (LayerInputs<'a>, &'a [f32]) {
+        let inputs = LayerInputs { flat: &self.weights.flat, rows: tape.rows, x: &tape.inputs[index] };
+        (inputs, tape.inputs.get(index + 1).map_or(&[], |y| y))
     }
 
     /// Packs the last layer's padded rows `z`, and the constants of `flat`, into `outputs`.
     fn pack_outputs(&self, z: &[f32], flat: &[f32], outputs: &mut [f32]) {
-        let last = self.last();
+        let last = &self.last;
         let constants = &flat[last.span().end..][..self.constants];
         let (z_stride, width) = (stride(last.outputs), self.outputs());
         let (mut from, mut to) = (0, 0);
@@ -126,7 +161,7 @@ impl Model for Network {
     }
 
     fn outputs(&self) -> usize {
-        self.last().outputs + self.constants
+        self.last.outputs + self.constants
     }
 
     fn parameters(&self) -> &[f32] {
@@ -134,17 +169,17 @@ impl Model for Network {
     }
 
     fn edit(&mut self, change: &mut dyn FnMut(&mut [f32])) {
-        let Weights { flat, transposed } = Arc::make_mut(&mut self.weights);
+        let Weights { flat, caches } = Arc::make_mut(&mut self.weights);
         change(flat);
         self.extractor.iter_mut().for_each(|extractor| extractor.transpose_weights(flat));
-        for (layer, transposed) in self.layers.iter().zip(transposed).skip(self.extractor.is_none().into()) {
-            layer.transpose_weights(flat, transposed);
+        for (layer, cache) in self.layers.iter().zip(caches).skip(self.extractor.is_none().into()) {
+            layer.prepare(flat, cache);
         }
     }
 
     fn tensors(&self) -> Vec<TensorLayout> {
-        let layers = self.layers.iter().flat_map(Dense::tensors);
-        let constants = TensorLayout::constants(self.constants, self.last().span().end);
+        let layers = self.layers.iter().flat_map(|layer| layer.tensors());
+        let constants = TensorLayout::constants(self.constants, self.last.span().end);
         self.extractor.iter().flat_map(FeatureExtractor::tensors).chain(layers).chain(constants).collect()
     }
 
@@ -179,19 +214,19 @@ impl Model for Network {
             }
             None => tape.start(self.layers.len(), inputs, rows, stride(self.inputs.floats)),
         }
-        let hidden = self.layers.len() - 1;
+        let (flat, hidden) = (&*self.weights.flat, self.layers.len() - 1);
         for (index, layer) in self.layers[..hidden].iter().enumerate() {
             let (before, after) = tape.inputs.split_at_mut(index + 1);
-            let z = after[0].grow(count * stride(layer.outputs));
-            layer.affine(&self.weights.flat, count, &before[index], Finish::activate(layer.activation), z);
+            let y = after[0].grow(count * stride(layer.widths()[1]));
+            layer.forward(LayerInputs { flat, rows: count, x: &before[index] }, y);
         }
-        let z = workspace.dense[0].grow(count * stride(self.last().outputs));
-        self.last().affine(&self.weights.flat, count, &tape.inputs[hidden], Finish::Store, z);
+        let z = workspace.dense[0].grow(count * stride(self.last.outputs));
+        self.last.forward(self.kept(tape, hidden).0, z);
         self.pack_outputs(z, &self.weights.flat, outputs);
     }
 
     fn backward(&self, tape: &Tape, workspace: &mut Workspace, cotangent: &[f32], gradient: &mut [f32]) {
-        let (rows, last) = (tape.rows, self.last());
+        let (rows, last) = (tape.rows, &self.last);
         let [dz, dx] = &mut workspace.dense;
         let (mut dz, mut dx) = (dz, dx);
         let (z_stride, width) = (stride(last.outputs), self.outputs());
@@ -207,20 +242,10 @@ impl Model for Network {
             *total += cotangent[last.outputs + index..].iter().step_by(width).sum::<f32>();
         }
         for (index, layer) in self.layers.iter().enumerate().rev() {
-            let x = &tape.inputs[index];
-            layer.add_gradient(rows, x, dz, gradient);
-            if index > 0 || self.extractor.is_some() {
-                let finish =
-                    Finish::chain(self.layers[..index].last().and_then(|before| before.activation), x);
-                layer.pull_back(
-                    &self.weights.transposed[index],
-                    rows,
-                    dz,
-                    finish,
-                    dx.grow(rows * stride(layer.inputs)),
-                );
-                std::mem::swap(&mut dz, &mut dx);
-            }
+            let (inputs, y) = self.kept(tape, index);
+            let wanted = self.has_layers_before(index).then(|| dx.grow(rows * stride(layer.widths()[0])));
+            layer.backward(inputs, y, &self.weights.caches[index], dz, gradient, wanted);
+            std::mem::swap(&mut dz, &mut dx);
         }
         if let Some(extractor) = &self.extractor {
             extractor.backward(&self.weights.flat, tape, &mut workspace.image, dz, gradient);
@@ -236,28 +261,21 @@ impl Model for Network {
             extractor.tangent(&self.weights.flat, tape, &mut workspace.image, direction, features);
         }
         for (index, layer) in self.layers.iter().enumerate() {
-            // dz = x·dW + db + dx·W, and the network's input has no dx.
-            let x = &tape.inputs[index];
-            let finish =
-                tape.inputs.get(index + 1).map_or(Finish::Store, |y| Finish::chain(layer.activation, y));
-            let z = dz.grow(rows * stride(layer.outputs));
-            if index == 0 && self.extractor.is_none() {
-                layer.affine(direction, rows, x, finish, z);
-            } else {
-                layer.affine(direction, rows, x, Finish::Store, z);
-                layer.add_linear(&self.weights.flat, rows, dx, finish, z);
-            }
+            let ((inputs, y), moved) =
+                (self.kept(tape, index), self.has_layers_before(index).then_some(&**dx));
+            layer.tangent(inputs, y, direction, moved, dz.grow(rows * stride(layer.widths()[1])));
             std::mem::swap(&mut dx, &mut dz);
         }
         self.pack_outputs(dx, direction, outputs);
     }
 
     fn rescale_outputs(&mut self, first: usize, factor: f32, shift: f32) -> bool {
-        let last = self.layers.len() - 1;
-        let Weights { flat, transposed } = Arc::make_mut(&mut self.weights);
-        self.layers[last].rescale(flat, first, factor, shift);
-        if last > 0 || self.extractor.is_some() {
-            self.layers[last].transpose_weights(flat, &mut transposed[last]);
+        let index = self.layers.len() - 1;
+        let needs_cache = self.has_layers_before(index);
+        let Weights { flat, caches } = Arc::make_mut(&mut self.weights);
+        self.last.rescale(flat, first, factor, shift);
+        if needs_cache {
+            self.last.prepare(flat, &mut caches[index]);
         }
         true
     }

@@ -206,6 +206,11 @@ fn cases(sizes: &[Sizes]) -> Vec<Case> {
                 let shape = Shape::dense(inputs, &[hidden, &[outputs]].concat(), activation, constants);
                 cases.push(Case::new(shape, level, rows));
             }
+            // Activations that no kernel fuses: on the inputs, and two in a row.
+            let mut shape = Shape::dense(3, &[2, 7, 2], activation, 0);
+            shape.layers.insert(1, Layer::Activation { function: Activation::Tanh });
+            shape.layers.insert(0, Layer::Activation { function: activation });
+            cases.push(Case::new(shape, level, 5));
         }
     }
     cases

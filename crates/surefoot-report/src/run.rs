@@ -16,43 +16,40 @@ pub const FIRST_EPISODES: usize = 2000;
 /// A long run's records are averaged into this many points.
 const POINTS: usize = 200;
 
-/// Something that each record may have.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Metric {
-    Steps,
-    Seconds,
-    Return,
-    EvalReturn,
-    Success,
-    Kl,
-    Entropy,
-    ExplainedVariance,
-    GradientNorm,
-    LineSearchSteps,
-    ExpectedGain,
-    Gain,
+/// Declares each metric with the way to get it from a record.
+macro_rules! metrics {
+    ($record:ident: $($metric:ident = $value:expr,)+) => {
+        /// Something that each record may have, and a chart may show.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub(crate) enum Metric {
+            $($metric,)+
+        }
+
+        const METRICS: usize = [$(Metric::$metric),+].len();
+
+        /// The value of each [`Metric`], at its index.
+        fn point($record: &Record) -> Point {
+            [$($value),+]
+        }
+    };
 }
 
-const METRICS: usize = Metric::Gain as usize + 1;
+metrics! { record:
+    Steps = Some(record.steps as f64),
+    Seconds = Some(record.seconds),
+    Return = record.episode_return,
+    EvalReturn = record.eval_return,
+    Success = record.info.get("is_success").copied(),
+    Kl = Some(record.kl),
+    Entropy = Some(record.entropy),
+    ExplainedVariance = record.explained_variance,
+    GradientNorm = record.gradient_norm,
+    LineSearchSteps = record.line_search_steps.map(|steps| steps as f64),
+    ExpectedGain = record.expected_gain,
+    Gain = record.gain,
+}
+
 type Point = [Option<f64>; METRICS];
-
-/// In the order of [`Metric`].
-fn point(record: &Record) -> Point {
-    [
-        Some(record.steps as f64),
-        Some(record.seconds),
-        record.episode_return,
-        record.eval_return,
-        record.info.get("is_success").copied(),
-        Some(record.kl),
-        Some(record.entropy),
-        record.explained_variance,
-        record.gradient_norm,
-        record.line_search_steps.map(|steps| steps as f64),
-        record.expected_gain,
-        record.gain,
-    ]
-}
 
 /// A run in a [`Report`](crate::Report).
 #[derive(Clone, Debug, Serialize)]

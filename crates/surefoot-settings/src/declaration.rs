@@ -1,4 +1,5 @@
-//! Every setting, declared once: its help, type, starting default, range and where it applies.
+//! Every setting, declared once: its help, type, starting default, range, where it applies, and
+//! whether it can change in mid-run.
 //!
 //! The flag, the TOML key, the Python keyword and the reference page all come from here.
 
@@ -9,7 +10,7 @@ use surefoot_base::{Error, Result, cores, suggestion};
 use surefoot_nn::{Activation, Filter, OptimizerKind};
 
 use crate::choices::*;
-use crate::value::Range::{self, Any, AtLeast, Positive, Share, Within};
+use crate::range::Range::{self, Above, Any, AtLeast, Share, Within};
 use crate::value::SettingValue;
 
 /// The description of one setting.
@@ -22,6 +23,8 @@ pub struct Setting {
     pub help: &'static str,
     /// Where it applies, or nothing if everywhere.
     pub scope: &'static str,
+    /// Whether a run under way can take another value.
+    pub can_change: bool,
     /// The value that a flag's text stands for.
     pub parse: fn(&str) -> Value,
     applies: fn(&Settings) -> bool,
@@ -114,8 +117,13 @@ const OWN_RATE: Scope = ("first-order updates with a critic of its own", |s| {
     s.is_first_order() && s.has_critic() && !s.share_features_extractor
 });
 
+/// Whether a setting can change in mid-run. The parts are then made anew, but not the networks, the environments
+/// or the saved state.
+const CHANGEABLE: bool = true;
+const FIXED: bool = false;
+
 macro_rules! settings {
-    ($($group:literal { $($(#[doc = $help:literal])+ $name:ident: $kind:ty = $default:expr, $range:expr, $scope:expr;)+ })+) => {
+    ($($group:literal { $($(#[doc = $help:literal])+ $name:ident: $kind:ty = $default:expr, $range:expr, $scope:expr, $can_change:expr;)+ })+) => {
         /// Everything that shapes a run. Start from [`Settings::new`], or from names with [`Settings::resolve`].
         #[derive(Clone, Debug, PartialEq)]
         pub struct Settings {
@@ -138,6 +146,7 @@ macro_rules! settings {
             help: concat!($($help),+).trim_ascii(),
             scope: $scope.0,
             applies: $scope.1,
+            can_change: $can_change,
             range: { let range: Range = $range; range },
             expected: <$kind>::expected,
             has_type: <$kind>::has_type,
@@ -151,180 +160,180 @@ macro_rules! settings {
 settings! {
     "Run" {
         /// Fixes every random choice
-        seed: u64 = 0, Within(0.0, 9e18), ALWAYS;
+        seed: u64 = 0, Within(0.0, 9e18), ALWAYS, FIXED;
         /// The most threads for the networks and built-in environments; by default one per core
-        threads: usize = cores(), Within(1.0, 1024.0), ALWAYS;
+        threads: usize = cores(), Within(1.0, 1024.0), ALWAYS, FIXED;
         /// Processes for Python environments, or 0 for this one; by default whichever is faster
-        workers: Option<usize> = None, Within(0.0, 1024.0), ALWAYS;
+        workers: Option<usize> = None, Within(0.0, 1024.0), ALWAYS, FIXED;
         /// Collect on Ray: auto, local, or a cluster's address; workers is then the number of actors
-        ray: Option<String> = None, Any, ALWAYS;
+        ray: Option<String> = None, Any, ALWAYS, FIXED;
         /// The run folder; on the command line, by default a new one under runs
-        out: Option<PathBuf> = None, Any, ALWAYS;
+        out: Option<PathBuf> = None, Any, ALWAYS, FIXED;
         /// Replace the run that the folder already holds
-        overwrite: bool = false, Any, ALWAYS;
+        overwrite: bool = false, Any, ALWAYS, FIXED;
         /// Seconds between checkpoints in the run folder; 0 saves at every record
-        checkpoint_seconds: f64 = 30.0, AtLeast(0.0), ALWAYS;
+        checkpoint_seconds: f64 = 30.0, AtLeast(0.0), ALWAYS, CHANGEABLE;
         /// The steps over which schedules run; by default each budget sets them anew
-        schedule_steps: Option<u64> = None, AtLeast(1.0), ALWAYS;
+        schedule_steps: Option<u64> = None, AtLeast(1.0), ALWAYS, CHANGEABLE;
         /// Evaluate every this many steps, and keep the best policy
-        eval_freq: Option<u64> = None, AtLeast(1.0), ALWAYS;
+        eval_freq: Option<u64> = None, AtLeast(1.0), ALWAYS, CHANGEABLE;
         /// Episodes in each such evaluation
-        n_eval_episodes: usize = 10, Within(1.0, 1e6), EVALUATION;
+        n_eval_episodes: usize = 10, Within(1.0, 1e6), EVALUATION, CHANGEABLE;
         /// Stop when such an evaluation reaches this mean return
-        target_return: Option<f64> = None, Any, ALWAYS;
+        target_return: Option<f64> = None, Any, ALWAYS, CHANGEABLE;
     }
     "Environment" {
         /// Environments that run side by side
-        n_envs: usize = 8, Within(1.0, 1e6), ALWAYS;
+        n_envs: usize = 8, Within(1.0, 1e6), ALWAYS, FIXED;
         /// Steps per environment per iteration
-        n_steps: usize = 128, Within(1.0, 1e9), STEPS;
+        n_steps: usize = 128, Within(1.0, 1e9), STEPS, FIXED;
         /// Split the iterations of a small budget, and their minibatches, into up to 8 parts, so that it gets this
         /// many updates; by default none once n_steps or batch_size is set
-        min_updates: Option<u64> = Some(32), Within(1.0, 1e9), LARGE_BATCHES;
+        min_updates: Option<u64> = Some(32), Within(1.0, 1e9), LARGE_BATCHES, FIXED;
         /// Whole episodes per environment per iteration, in place of n_steps
-        n_episodes: Option<usize> = None, Within(1.0, 1e7), ALWAYS;
+        n_episodes: Option<usize> = None, Within(1.0, 1e7), ALWAYS, FIXED;
         /// Truncate episodes after this many steps, in place of the environment's own limit
-        max_episode_steps: Option<u64> = None, AtLeast(1.0), ALWAYS;
+        max_episode_steps: Option<u64> = None, AtLeast(1.0), ALWAYS, FIXED;
         /// Show the policy this many of the latest observations; for Atari, by default 4
-        frame_stack: usize = 1, Within(1.0, 1024.0), ALWAYS;
+        frame_stack: usize = 1, Within(1.0, 1024.0), ALWAYS, FIXED;
         /// Learn from rewards cut to the range -1 to 1, which is the default for Atari; scores stay raw
-        clip_rewards: bool = false, Any, ALWAYS;
+        clip_rewards: bool = false, Any, ALWAYS, FIXED;
         /// Learn as if an episode ended when `info["lost_life"]` is true, which is the default for Atari;
         /// scores stay those of whole games
-        terminal_on_life_loss: bool = false, Any, ALWAYS;
+        terminal_on_life_loss: bool = false, Any, ALWAYS, FIXED;
         /// Obey the environment's action masks
-        action_masking: bool = true, Any, ALWAYS;
+        action_masking: bool = true, Any, ALWAYS, FIXED;
         /// Keys of a Python environment's `info` to log at the end of each episode
-        info_keys: Vec<String> = Vec::new(), Any, ALWAYS;
+        info_keys: Vec<String> = Vec::new(), Any, ALWAYS, FIXED;
         /// Seconds after which a Python environment's step counts as hung
-        step_timeout: Option<f64> = None, Positive, ALWAYS;
+        step_timeout: Option<f64> = None, Above(0.0), ALWAYS, FIXED;
         /// Replace a Python environment that crashes or hangs, and go on
-        restart_crashed: bool = false, Any, ALWAYS;
+        restart_crashed: bool = false, Any, ALWAYS, FIXED;
     }
     "Policy" {
         /// The family of the policy; by default cnn for observations with images of bytes
-        policy: PolicyKind = PolicyKind::Mlp, Any, ALWAYS;
+        policy: PolicyKind = PolicyKind::Mlp, Any, ALWAYS, FIXED;
         /// The widths of the hidden layers, for the policy and for the critic
-        net_arch: Vec<usize> = vec![64, 64], Within(1.0, 65536.0), MLP;
+        net_arch: Vec<usize> = vec![64, 64], Within(1.0, 65536.0), MLP, FIXED;
         /// The nonlinearity of the hidden layers
-        activation: Activation = Activation::Tanh, Any, MLP;
+        activation: Activation = Activation::Tanh, Any, MLP, FIXED;
         /// The convolutions before those layers; by default the family's own
-        conv_layers: Vec<Filter> = Vec::new(), Any, CNN;
+        conv_layers: Vec<Filter> = Vec::new(), Any, CNN, FIXED;
         /// The order of the axes of each image
-        image_layout: ImageLayout = ImageLayout::Auto, Any, IMAGES;
+        image_layout: ImageLayout = ImageLayout::Auto, Any, IMAGES, FIXED;
         /// The critic's network; in Python, pass a torch module
-        critic: CriticKind = CriticKind::Builtin, Any, CRITIC;
+        critic: CriticKind = CriticKind::Builtin, Any, CRITIC, FIXED;
         /// Make the value one more output of the policy's network; the default for images, where the update allows it
-        share_features_extractor: bool = false, Any, CRITIC;
+        share_features_extractor: bool = false, Any, CRITIC, FIXED;
         /// Let the networks learn in PyTorch on this device, such as cuda, mps or cpu; none is Surefoot's own kernels,
         /// and auto a GPU for large networks
-        device: Option<String> = None, Any, NETWORKS;
+        device: Option<String> = None, Any, NETWORKS, FIXED;
         /// What a linear policy is linear in
-        features: FeatureKind = FeatureKind::None, Any, ALWAYS;
+        features: FeatureKind = FeatureKind::None, Any, ALWAYS, FIXED;
         /// Overlapping grids
-        n_tilings: usize = 8, Within(1.0, 1024.0), TILES;
+        n_tilings: usize = 8, Within(1.0, 1024.0), TILES, FIXED;
         /// Tiles across each dimension of a grid
-        n_tiles: usize = 8, Within(1.0, 65536.0), TILES;
+        n_tiles: usize = 8, Within(1.0, 65536.0), TILES, FIXED;
         /// The highest frequency in each dimension
-        fourier_order: usize = 3, Within(1.0, 1024.0), FOURIER;
+        fourier_order: usize = 3, Within(1.0, 1024.0), FOURIER, FIXED;
         /// The starting log standard deviation of continuous actions, whose working range counts as -1 to 1
-        log_std_init: f64 = -0.6, Within(-20.0, 20.0), ALWAYS;
+        log_std_init: f64 = -0.6, Within(-20.0, 20.0), ALWAYS, FIXED;
         /// Where the bounds of continuous actions are wide or missing, try sizes of action before training, and work in the
         /// range that earns most; by default false once log_std_init is set
-        fit_action_range: bool = true, Any, ALWAYS;
+        fit_action_range: bool = true, Any, ALWAYS, FIXED;
         /// A policy file to start from, for fine-tuning; it decides the network
-        init_policy: Option<PathBuf> = None, Any, ALWAYS;
+        init_policy: Option<PathBuf> = None, Any, ALWAYS, FIXED;
         /// Standardise observations by their running mean and deviation
-        normalize_observations: bool = true, Any, ALWAYS;
+        normalize_observations: bool = true, Any, ALWAYS, FIXED;
     }
     "Estimate" {
         /// The discount factor
-        gamma: f64 = 0.992, Within(0.0, 1.0), ALWAYS;
+        gamma: f64 = 0.992, Within(0.0, 1.0), ALWAYS, CHANGEABLE;
         /// The step by which the horizon 1/(1 - gamma) has doubled, growing from half as many steps on; by default
         /// none once gamma is set
-        horizon_doubles_at: Option<u64> = None, AtLeast(1.0), SINGLE_PATH;
+        horizon_doubles_at: Option<u64> = None, AtLeast(1.0), SINGLE_PATH, CHANGEABLE;
         /// The estimate of an action's worth
-        target: Target = Target::Gae, Any, ALWAYS;
+        target: Target = Target::Gae, Any, ALWAYS, FIXED;
         /// What is subtracted from the target
-        baseline: Baseline = Baseline::Value, Any, ALWAYS;
+        baseline: Baseline = Baseline::Value, Any, ALWAYS, FIXED;
         /// How far targets look before trusting the critic: 0 is one step, 1 is the whole rollout; by
         /// default it rises with a gamma above 0.992
-        gae_lambda: f64 = 0.94, Within(0.0, 1.0), LAMBDA;
+        gae_lambda: f64 = 0.94, Within(0.0, 1.0), LAMBDA, CHANGEABLE;
         /// Rewards in a target before the critic takes over
-        bootstrap_steps: usize = 20, AtLeast(1.0), N_STEP;
+        bootstrap_steps: usize = 20, AtLeast(1.0), N_STEP, CHANGEABLE;
         /// Weight step t of an episode by gamma^t, which is unbiased but usually learns worse
-        discount_gradient: bool = false, Any, PER_STEP;
+        discount_gradient: bool = false, Any, PER_STEP, FIXED;
         /// Measure values and advantages in units of the targets' running size; nothing is clipped
-        normalize_rewards: bool = true, Any, ALWAYS;
+        normalize_rewards: bool = true, Any, ALWAYS, FIXED;
         /// Remove the error that the critic makes on all of a batch's states alike, without waiting for gradient steps
-        recenter_values: bool = true, Any, CRITIC;
+        recenter_values: bool = true, Any, CRITIC, FIXED;
         /// Standardise the advantages of each batch
-        normalize_advantage: bool = true, Any, ALWAYS;
+        normalize_advantage: bool = true, Any, ALWAYS, CHANGEABLE;
         /// How actions are tried
-        sampling: Sampling = Sampling::SinglePath, Any, ALWAYS;
+        sampling: Sampling = Sampling::SinglePath, Any, ALWAYS, FIXED;
         /// The share of trunk states that get branches
-        vine_fraction: f64 = 0.125, Share, VINE;
+        vine_fraction: f64 = 0.125, Share, VINE, FIXED;
         /// Branches per state
-        vine_actions: usize = 4, Within(2.0, 4096.0), VINE;
+        vine_actions: usize = 4, Within(2.0, 4096.0), VINE, FIXED;
         /// Steps in a branch before the critic takes over
-        vine_length: usize = 16, AtLeast(1.0), CUT_VINE;
+        vine_length: usize = 16, AtLeast(1.0), CUT_VINE, FIXED;
         /// Where the branches' first actions come from
-        vine_proposal: Proposal = Proposal::Policy, Any, VINE;
+        vine_proposal: Proposal = Proposal::Policy, Any, VINE, FIXED;
         /// How the branches are combined
-        vine_estimator: VineEstimator = VineEstimator::Auto, Any, VINE;
+        vine_estimator: VineEstimator = VineEstimator::Auto, Any, VINE, FIXED;
         /// Give the branches of a state one random stream
-        common_random_numbers: bool = true, Any, VINE;
+        common_random_numbers: bool = true, Any, VINE, FIXED;
     }
     "Update" {
         /// How samples become new parameters
-        update: Update = Update::Gradient, Any, ALWAYS;
+        update: Update = Update::Gradient, Any, ALWAYS, FIXED;
         /// Let each thread or worker update the shared parameters without waiting for the others
-        asynchronous: bool = false, Any, GRADIENT;
+        asynchronous: bool = false, Any, GRADIENT, FIXED;
         /// The rule for first-order steps
-        optimizer: OptimizerKind = OptimizerKind::Adam, Any, OPTIMIZER;
+        optimizer: OptimizerKind = OptimizerKind::Adam, Any, OPTIMIZER, FIXED;
         /// The optimiser's step size; with natural and trust_region updates, the critic's
-        learning_rate: f64 = 1e-3, Within(0.0, 1e6), OPTIMIZER;
+        learning_rate: f64 = 1e-3, Within(0.0, 1e6), OPTIMIZER, CHANGEABLE;
         /// How the learning rates change
-        lr_schedule: Schedule = Schedule::Linear, Any, OPTIMIZER;
+        lr_schedule: Schedule = Schedule::Linear, Any, OPTIMIZER, CHANGEABLE;
         /// The length to which longer gradients are cut
-        max_grad_norm: Option<f64> = Some(0.5), Positive, OPTIMIZER;
+        max_grad_norm: Option<f64> = Some(0.5), Above(0.0), OPTIMIZER, CHANGEABLE;
         /// States in a minibatch
-        batch_size: usize = 256, AtLeast(1.0), MINIBATCHES;
+        batch_size: usize = 256, AtLeast(1.0), MINIBATCHES, CHANGEABLE;
         /// Passes over each batch
-        n_epochs: usize = 10, Within(1.0, 1e6), EPOCHS;
+        n_epochs: usize = 10, Within(1.0, 1e6), EPOCHS, CHANGEABLE;
         /// How far the probability ratio may move from 1 and still be rewarded
-        clip_range: f64 = 0.2, Positive, CLIPPED;
+        clip_range: f64 = 0.2, Above(0.0), CLIPPED, CHANGEABLE;
         /// The weight of the KL penalty; the starting weight if target_kl is set
-        kl_coef: f64 = 1.0, Within(0.0, 1e9), PENALTY;
+        kl_coef: f64 = 1.0, Within(0.0, 1e9), PENALTY, FIXED;
         /// The KL per iteration: a trust region's bound, a natural step's size, what a penalty adapts to, or
         /// two thirds of where clipped epochs stop early
-        target_kl: Option<f64> = None, Positive, KL;
+        target_kl: Option<f64> = None, Above(0.0), KL, CHANGEABLE;
         /// How target_kl changes
-        kl_schedule: Schedule = Schedule::Constant, Any, SIZED;
+        kl_schedule: Schedule = Schedule::Constant, Any, SIZED, CHANGEABLE;
         /// The weight of the entropy bonus
-        ent_coef: f64 = 0.0, Within(-1e6, 1e6), ALWAYS;
+        ent_coef: f64 = 0.0, Within(-1e6, 1e6), ALWAYS, CHANGEABLE;
         /// The weight of a bonus that keeps continuous actions noisy, as a share of the advantages' deviation;
         /// it falls on the linear schedule, and with more than three actions
-        noise_bonus: f64 = 0.045, Within(0.0, 1e6), ALWAYS;
+        noise_bonus: f64 = 0.045, Within(0.0, 1e6), ALWAYS, CHANGEABLE;
         /// The same for the entropy of discrete actions; by default 0 once ent_coef or noise_bonus is set
-        choice_bonus: f64 = 0.0, Within(0.0, 1e6), ALWAYS;
+        choice_bonus: f64 = 0.0, Within(0.0, 1e6), ALWAYS, CHANGEABLE;
         /// The most that one step may change the log-probability of a discrete action, in any one state
-        max_log_ratio: Option<f64> = Some(2.0), Positive, FISHER;
+        max_log_ratio: Option<f64> = Some(2.0), Above(0.0), FISHER, CHANGEABLE;
         /// Conjugate-gradient steps
-        cg_max_steps: usize = 15, Within(1.0, 1e6), FISHER;
+        cg_max_steps: usize = 15, Within(1.0, 1e6), FISHER, CHANGEABLE;
         /// Added to the Fisher matrix's diagonal
-        cg_damping: f64 = 0.3, Within(0.0, 1e9), FISHER;
+        cg_damping: f64 = 0.3, Within(0.0, 1e9), FISHER, CHANGEABLE;
         /// The share of the batch in Fisher products
-        fisher_fraction: f64 = 0.5, Share, FISHER;
+        fisher_fraction: f64 = 0.5, Share, FISHER, CHANGEABLE;
         /// Step lengths to try
-        line_search_max_iter: usize = 10, Within(1.0, 1e4), SEARCH;
+        line_search_max_iter: usize = 10, Within(1.0, 1e4), SEARCH, CHANGEABLE;
         /// Each length as a share of the one before
-        line_search_shrinking_factor: f64 = 0.8, Share, SEARCH;
+        line_search_shrinking_factor: f64 = 0.8, Share, SEARCH, FIXED;
         /// Passes of the critic alone over each batch; with 0, first-order updates train it together with the policy
-        n_critic_updates: usize = 0, Within(0.0, 1e6), CRITIC;
+        n_critic_updates: usize = 0, Within(0.0, 1e6), CRITIC, FIXED;
         /// The weight of the critic's loss beside the policy's
-        vf_coef: f64 = 0.5, Within(0.0, 1e9), JOINT_CRITIC;
+        vf_coef: f64 = 0.5, Within(0.0, 1e9), JOINT_CRITIC, CHANGEABLE;
         /// The critic's step size, or none for learning_rate, which is the default once that is set
-        critic_learning_rate: Option<f64> = None, Within(0.0, 1e6), OWN_RATE;
+        critic_learning_rate: Option<f64> = None, Within(0.0, 1e6), OWN_RATE, CHANGEABLE;
     }
 }

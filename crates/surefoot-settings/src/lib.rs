@@ -17,6 +17,7 @@ mod defaults;
 mod env_name;
 mod file;
 mod implied;
+mod range;
 mod resolve;
 mod value;
 

@@ -7,38 +7,6 @@ use crate::declaration::{SETTINGS, Setting, Settings};
 use crate::defaults::{defaults, without_replaced_defaults};
 use crate::value::Overrides;
 
-/// The settings that each iteration reads anew. Networks, environments and saved state are built from the others.
-const CHANGEABLE: [&str; 28] = [
-    "checkpoint_seconds",
-    "schedule_steps",
-    "eval_freq",
-    "n_eval_episodes",
-    "target_return",
-    "gamma",
-    "horizon_doubles_at",
-    "gae_lambda",
-    "bootstrap_steps",
-    "normalize_advantage",
-    "learning_rate",
-    "lr_schedule",
-    "max_grad_norm",
-    "batch_size",
-    "n_epochs",
-    "clip_range",
-    "target_kl",
-    "kl_schedule",
-    "ent_coef",
-    "noise_bonus",
-    "choice_bonus",
-    "max_log_ratio",
-    "cg_max_steps",
-    "cg_damping",
-    "fisher_fraction",
-    "line_search_max_iter",
-    "vf_coef",
-    "critic_learning_rate",
-];
-
 impl Settings {
     /// The defaults of `algorithm`.
     pub fn new(algorithm: Algorithm) -> Self {
@@ -55,10 +23,11 @@ impl Settings {
     /// These settings with `changes`, all of which a run under way has to be able to follow.
     pub fn changed(&self, changes: &Overrides) -> Result<Self> {
         for name in changes.keys() {
-            if !CHANGEABLE.contains(&Setting::find(name)?.name) {
+            if !Setting::find(name)?.can_change {
+                let changeable = SETTINGS.iter().filter(|setting| setting.can_change);
                 refuse!(
                     "{name} is fixed when a run starts: start a new run with init_policy. These can change: {}",
-                    CHANGEABLE.join(", ")
+                    changeable.map(|setting| setting.name).collect::<Vec<_>>().join(", ")
                 );
             }
             if name == "gamma" && self.sampling == Sampling::Vine {

@@ -1,6 +1,5 @@
 //! Reading and writing the value of one setting.
 
-use std::fmt;
 use std::path::PathBuf;
 
 use serde_json::Value;
@@ -233,44 +232,5 @@ impl<T: SettingValue> SettingValue for Vec<T> {
 
     fn has_type(value: &Value) -> bool {
         value.as_array().is_some_and(|items| items.iter().all(T::has_type))
-    }
-}
-
-/// The numbers that a setting allows.
-#[derive(Clone, Copy)]
-pub(crate) enum Range {
-    Any,
-    Positive,
-    /// Above zero, and at most one.
-    Share,
-    AtLeast(f64),
-    Within(f64, f64),
-}
-
-impl Range {
-    pub fn allows(self, value: &Value) -> bool {
-        if let Some(items) = value.as_array() {
-            return items.iter().all(|item| self.allows(item));
-        }
-        let Some(number) = value.as_f64() else { return true };
-        match self {
-            Self::Any => true,
-            Self::Positive => number > 0.0,
-            Self::Share => number > 0.0 && number <= 1.0,
-            Self::AtLeast(least) => number >= least,
-            Self::Within(least, most) => (least..=most).contains(&number),
-        }
-    }
-}
-
-impl fmt::Display for Range {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Any => Ok(()),
-            Self::Positive => write!(f, " above 0"),
-            Self::Share => write!(f, " above 0 and at most 1"),
-            Self::AtLeast(least) => write!(f, " of at least {least}"),
-            Self::Within(least, most) => write!(f, " from {least} to {most}"),
-        }
     }
 }

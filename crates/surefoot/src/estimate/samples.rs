@@ -34,7 +34,7 @@ pub(crate) struct Samples {
     pub actions_per_state: usize,
     pub sampled: Vec<SampledAction>,
     /// The advantages' standard deviation, once they have been scaled for an update.
-    pub advantage_deviation: f64,
+    pub advantage_std: f64,
     /// The values of the `sampled` actions, before scaling and clipping.
     pub actions: Vec<f32>,
     /// Whether a state's importance weights are normalised again as the policy moves.
@@ -77,7 +77,7 @@ impl Samples {
             Some(unit) => (0.0, unit.recip()),
             None => (mean, if deviation > 1e-6 * mean.abs() { deviation.recip() } else { 0.0 }),
         };
-        self.advantage_deviation = deviation * factor;
+        self.advantage_std = deviation * factor;
         self.sampled
             .iter_mut()
             .for_each(|action| action.advantage = ((f64::from(action.advantage) - shift) * factor) as f32);

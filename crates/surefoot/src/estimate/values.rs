@@ -68,7 +68,7 @@ impl Values {
         }
     }
 
-    /// Puts the advantages on the scale for an update.
+    /// Standardises the advantages, or else divides them by the unit of values.
     pub fn scale_advantages(&self, options: ValueOptions, samples: &mut Samples) {
         let unit = self.statistics.scale.map_or(1.0, |scale| scale.unit.into());
         samples.scale_advantages((!options.standardizes_advantages).then_some(unit));

@@ -65,6 +65,8 @@ impl Architecture {
     }
 
     /// The layers from what `encoder` writes to so many `outputs`, or none if this is no built-in network.
+    ///
+    /// Files hold the architecture and not this list, so a new layer needs a new field or variant to ask for it.
     pub fn layers(&self, encoder: &Encoder, outputs: usize) -> Vec<Layer> {
         if !matches!(self, Self::Linear | Self::Fourier { .. } | Self::Mlp { .. } | Self::Cnn { .. }) {
             return Vec::new();

@@ -16,8 +16,8 @@ use surefoot_report::{
 use surefoot_settings::ConfigFile;
 
 use super::claim::{FolderId, FolderStatus, GROUP_ID_FILE, Lock, RUN_ID_FILE, failure};
-use super::events::Events;
 use super::log::Log;
+use super::tensorboard::Events;
 use super::{Record, layout};
 use crate::collect::Episode;
 use crate::policy::Policy;

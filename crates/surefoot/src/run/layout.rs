@@ -11,7 +11,7 @@ use surefoot_report::{
 };
 
 use super::claim::{GROUP_ID_FILE, Lock, RUN_ID_FILE, failure};
-use super::events;
+use super::tensorboard;
 
 const SEED_PREFIX: &str = "seed-";
 
@@ -63,7 +63,7 @@ pub(super) fn check_free(path: &Path, overwrite: bool) -> Result<()> {
 /// Like [`remove_runs`], for a caller that has the lock and keeps its id.
 pub(super) fn clear(folder: &Path, kept: &[u64]) -> Result<()> {
     remove_files(folder)?;
-    events::retire(folder);
+    tensorboard::retire(folder);
     files::remove(&folder.join(GROUP_ID_FILE))?;
     for seed in seed_runs(folder).filter(|path| !kept.iter().any(|&seed| *path == seed_folder(folder, seed)))
     {
@@ -77,7 +77,7 @@ pub(super) fn clear(folder: &Path, kept: &[u64]) -> Result<()> {
         files::remove(&seed.join(RUN_ID_FILE))?;
         drop(lock);
         // What cannot be removed here is open in a viewer, or the user's own, and no longer makes a run.
-        events::paths(&seed)
+        tensorboard::paths(&seed)
             .into_iter()
             .chain([seed.join(LOCK_FILE)])
             .for_each(|path| drop(fs::remove_file(path)));

@@ -2,12 +2,12 @@
 
 pub(crate) mod checkpoint;
 mod claim;
-mod events;
 mod folder;
 mod group;
 mod layout;
 mod log;
 mod progress;
+mod tensorboard;
 
 pub use claim::Lock;
 pub(crate) use folder::RunFolder;

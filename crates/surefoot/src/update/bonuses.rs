@@ -22,7 +22,7 @@ pub(crate) struct BonusWeights {
 impl Bonuses {
     pub fn weights(self, samples: &Samples, layout: &ActionLayout, progress: f64) -> BonusWeights {
         // In proportion to the advantages, so that a bonus never outweighs them.
-        let unit = surefoot_settings::Schedule::Linear.factor(progress) * samples.advantage_deviation;
+        let unit = surefoot_settings::Schedule::Linear.factor(progress) * samples.advantage_std;
         // The actions share it, and beyond three it falls further, as their noise together would make a task fail.
         let per_action = |bonus: f64, actions: usize| match actions as f32 {
             0.0 => 0.0,

@@ -26,7 +26,7 @@ pub(crate) struct Natural {
 impl UpdateRule for Natural {
     fn update(&self, problem: &mut Problem) -> Result<UpdateStats> {
         let mut step = self.full_step(problem)?;
-        Ok(match self.take(problem, &mut step)? {
+        Ok(match self.take_within_log_ratio(problem, &mut step)? {
             Some(score) => step.accept(score),
             None => step.reject(problem),
         })
@@ -59,7 +59,11 @@ impl Natural {
     ///
     /// A mean over states would let a rare one become certain in one step, and then no gradient could undo that.
     /// So the step is shortened until no log-probability changes by more than `max_log_ratio`.
-    pub(super) fn take(&self, problem: &mut Problem, step: &mut Step) -> Result<Option<Score>> {
+    pub(super) fn take_within_log_ratio(
+        &self,
+        problem: &mut Problem,
+        step: &mut Step,
+    ) -> Result<Option<Score>> {
         while step.is_possible() {
             problem.edit_parameters(|parameters| {
                 parameters.copy_from_slice(&step.old);

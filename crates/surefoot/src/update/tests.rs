@@ -144,7 +144,7 @@ fn clipping_stops_the_gain_beyond_the_range_and_never_the_loss() {
 
 #[test]
 fn bonuses_follow_the_advantages_and_the_schedule_and_are_shared_among_actions() {
-    let samples = Samples { advantage_deviation: 2.0, ..Samples::default() };
+    let samples = Samples { advantage_std: 2.0, ..Samples::default() };
     let weights = |space: surefoot_env::Space| {
         let bonuses = Bonuses { entropy: 0.125, noise: 6.0, choice: 5.0 };
         let weights = bonuses.weights(&samples, &crate::policy::ActionLayout::new(&space), 0.25);
@@ -206,4 +206,34 @@ fn fisher_products_match_the_explicit_matrix() {
             }
         }
     }
+}
+
+#[test]
+fn the_penalty_takes_beta_times_the_kl_away_and_the_kl_comes_only_when_it_is_needed() {
+    let (policy, samples) = case("Acrobot-v1", json!({"net_arch": [5]}));
+    let policy = moved(&policy, &noise(policy.parameters().len(), 0.2, 1));
+    let (plain, penalized) =
+        (score(with(Unclipped, &samples), &policy), score(with(Penalized { beta: 2.0 }, &samples), &policy));
+    assert!(plain.kl > 1e-3 && (plain.objective - 2.0 * plain.kl - penalized.objective).abs() < 1e-6);
+    let (team, passes) = (&mut Team::default(), &mut Passes::default());
+    assert_eq!(with(Unclipped, &samples).differentiate(team, passes, &policy, &samples.states, 1.0).kl, 0.0);
+}
+
+#[test]
+fn probes_are_an_eighth_of_the_rows_evenly_spaced() {
+    let probes = |count: u32| probe_rows(&(0..count).collect::<Vec<_>>());
+    assert_eq!(probes(800), (0..800).step_by(8).collect::<Vec<_>>());
+    assert_eq!([10, 100, 9000].map(|count| probes(count).len()), [10, 32, 256]);
+}
+
+#[test]
+fn networks_of_like_size_share_the_threads_unless_the_work_is_tiny() {
+    use super::threads::Sharing;
+    let [small, large] = [8, 40].map(|width| case("Acrobot-v1", json!({"net_arch": [width, width]})).0.model);
+    let shares = |policy: &dyn surefoot_nn::Model, critic, batch_size, states| {
+        matches!(Sharing::for_gradients(policy, critic, batch_size, states), Sharing::SideBySide)
+    };
+    assert!(shares(&*large, Some(&*large), 4096, 4096) && shares(&*large, Some(&*small), 64, 4096));
+    assert!(!shares(&*large, Some(&*small), 4096, 4096) && !shares(&*large, Some(&*large), 64, 2));
+    assert!(!shares(&*large, None, 64, 4096));
 }

@@ -1,7 +1,8 @@
 //! TRPO: maximise the surrogate subject to a mean KL(π_old‖π) of at most δ (Schulman et al. 2015, eq. 14).
 //!
-//! As in the paper's appendix C, it starts from the natural gradient step of `natural.rs`, and shrinks that until
-//! the surrogate improves and the KL on the whole batch is within δ.
+//! It follows the paper's appendix C. `Natural::full_step` takes the surrogate's gradient g, solves Fx = g by conjugate
+//! gradient, and gives x the length whose predicted KL is δ. The line search here then shrinks that step until the
+//! surrogate improves and the KL on the whole batch is within δ. `max_log_ratio` may shorten any attempt further.
 
 use surefoot_base::Result;
 
@@ -23,7 +24,7 @@ impl UpdateRule for TrustRegion {
             return Ok(step.reject(problem));
         }
         for attempt in 1..=self.max_attempts {
-            if let Some(score) = self.natural.take(problem, &mut step)?
+            if let Some(score) = self.natural.take_within_log_ratio(problem, &mut step)?
                 && step.gain(score) > 0.0
                 && score.kl <= delta
             {

@@ -100,6 +100,54 @@ fn no_log_probability_moves_by_more_than_max_log_ratio() {
     assert!(largest(None) > 1.0 && (0.25..0.52).contains(&largest(Some(0.5))));
 }
 
+#[test]
+fn a_trust_region_follows_its_schedule() {
+    let overrides = json!({"target_kl": 1e-5, "schedule_steps": 1024});
+    let kls: Vec<_> =
+        history(Algorithm::Npg, 4, overrides).iter().map(|record| (record.kl * 4e5).round()).collect();
+    assert_eq!(kls, [4.0, 3.0, 2.0, 1.0]);
+}
+
+#[test]
+fn the_fisher_matrix_is_that_of_a_share_of_the_states() {
+    let gain = |fraction: f64| {
+        history(Algorithm::Npg, 1, json!({"n_steps": 256, "fisher_fraction": fraction}))[0].expected_gain
+    };
+    // Below a quarter of these 1,024 states, the least number applies.
+    assert!(gain(0.01) == gain(0.25) && gain(0.25) != gain(0.5) && gain(0.5) != gain(1.0));
+}
+
+#[test]
+fn a_gradient_step_is_the_rate_times_the_gradient_whose_length_is_recorded() {
+    let overrides =
+        json!({"optimizer": "sgd", "learning_rate": 0.125, "max_grad_norm": null, "baseline": "none"});
+    let mut agent = agent(Algorithm::Reinforce, "CartPole-v1", overrides);
+    let before = agent.policy().parameters();
+    agent.learn(1).unwrap();
+    let squares =
+        before.iter().zip(agent.policy().parameters()).map(|(old, new)| f64::from(new - old).powi(2));
+    let ratio = squares.sum::<f64>().sqrt() / agent.history()[0].gradient_norm.unwrap();
+    assert!((ratio - 0.125).abs() < 1e-5, "{ratio}");
+}
+
+#[test]
+fn a_record_has_the_mean_length_of_the_gradients() {
+    let norm = |epochs: usize| {
+        history(Algorithm::Ppo, 1, json!({"learning_rate": 0, "n_epochs": epochs}))[0].gradient_norm.unwrap()
+    };
+    assert!(norm(1) > 0.0 && (norm(3) / norm(1) - 1.0).abs() < 1e-12);
+}
+
+#[test]
+fn a_value_that_shares_the_policys_network_learns() {
+    let records = history(
+        Algorithm::Ppo,
+        20,
+        json!({"share_features_extractor": true, "gamma": 0.5, "learning_rate": 3e-3}),
+    );
+    assert!(records[19].explained_variance > Some(0.7), "{:?}", records[19]);
+}
+
 /// One step on the whole batch, which counts its calls in a variable.
 struct Counting;
 

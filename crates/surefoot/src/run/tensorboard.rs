@@ -150,34 +150,57 @@ fn header(wall_time: f64) -> Vec<u8> {
 }
 
 fn event(record: &Record, wall_time: f64) -> Vec<u8> {
+    // Every field is named, so that a new one cannot be forgotten here.
+    let Record {
+        steps,
+        seconds,
+        episode_return,
+        episode_length,
+        kl,
+        entropy,
+        action_std,
+        explained_variance,
+        value_loss,
+        gradient_norm,
+        learning_rate,
+        accepted,
+        eval_return,
+        ref info,
+        iteration: _,
+        episodes: _,
+        saturation: _,
+        reward_min: _,
+        reward_max: _,
+        normalizer_kl: _,
+        line_search_steps: _,
+        expected_gain: _,
+        gain: _,
+        kl_coef: _,
+        collect_seconds: _,
+        restarts: _,
+    } = *record;
     let scalars = [
-        ("rollout/ep_rew_mean", record.episode_return),
-        ("rollout/ep_len_mean", record.episode_length),
-        ("rollout/success_rate", record.info.get("is_success").copied()),
-        ("time/fps", (record.seconds > 0.0).then(|| record.steps as f64 / record.seconds)),
-        ("train/approx_kl", Some(record.kl)),
-        ("train/entropy_loss", Some(-record.entropy)),
-        ("train/explained_variance", record.explained_variance),
-        ("train/value_loss", record.value_loss),
-        ("train/learning_rate", Some(record.learning_rate)),
-        ("train/std", record.action_std),
-        ("train/gradient_norm", record.gradient_norm),
-        ("train/is_line_search_success", record.accepted.map(f64::from)),
-        ("eval/mean_reward", record.eval_return),
+        ("rollout/ep_rew_mean", episode_return),
+        ("rollout/ep_len_mean", episode_length),
+        ("rollout/success_rate", info.get("is_success").copied()),
+        ("time/fps", (seconds > 0.0).then(|| steps as f64 / seconds)),
+        ("train/approx_kl", Some(kl)),
+        ("train/entropy_loss", Some(-entropy)),
+        ("train/explained_variance", explained_variance),
+        ("train/value_loss", value_loss),
+        ("train/learning_rate", Some(learning_rate)),
+        ("train/std", action_std),
+        ("train/gradient_norm", gradient_norm),
+        ("train/is_line_search_success", accepted.map(f64::from)),
+        ("eval/mean_reward", eval_return),
     ];
-    let own = record
-        .info
+    let own = info
         .iter()
         .filter(|(key, _)| *key != "is_success")
         .map(|(key, &value)| (format!("info/{key}"), value));
     let all = scalars.into_iter().filter_map(|(tag, value)| Some((tag.into(), value?))).chain(own);
     let values = all.map(|(tag, value)| Scalar { tag, value: Some(value as f32) }).collect();
-    framed(&Event {
-        wall_time,
-        step: record.steps as i64,
-        summary: Some(Summary { values }),
-        ..Event::default()
-    })
+    framed(&Event { wall_time, step: steps as i64, summary: Some(Summary { values }), ..Event::default() })
 }
 
 /// A TFRecord: the length and then the data, each with its masked checksum.
