@@ -229,7 +229,8 @@ fn probes_are_an_eighth_of_the_rows_evenly_spaced() {
 #[test]
 fn networks_of_like_size_share_the_threads_unless_the_work_is_tiny() {
     use super::threads::Sharing;
-    let [small, large] = [8, 40].map(|width| case("Acrobot-v1", json!({"net_arch": [width, width]})).0.model);
+    let [small, large] =
+        [24, 40].map(|width| case("Acrobot-v1", json!({"net_arch": [width, width]})).0.model);
     let shares = |policy: &dyn surefoot_nn::Model, critic, batch_size, states| {
         matches!(Sharing::for_gradients(policy, critic, batch_size, states), Sharing::SideBySide)
     };

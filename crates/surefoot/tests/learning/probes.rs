@@ -140,7 +140,9 @@ fn a_rejected_step_leaves_the_parameters_bit_for_bit() {
     let step = |_| {
         let before = agent.policy().parameters();
         agent.learn(1).unwrap();
-        let accepted = agent.history().last().unwrap().accepted.unwrap();
+        let record = agent.history().last().unwrap();
+        let accepted = record.accepted.unwrap();
+        assert_eq!(record.line_search_steps, Some(1));
         assert_eq!(agent.policy().parameters() == before, !accepted);
         accepted
     };

@@ -63,6 +63,7 @@ fn a_natural_step_has_the_kl_and_the_gain_that_it_predicts() {
         let ratios = [record.kl / 1e-5, record.gain.unwrap() / record.expected_gain.unwrap()];
         assert!(ratios.iter().all(|ratio| (ratio - 1.0).abs() < 0.05), "{ratios:?}");
         assert_eq!((record.accepted, record.line_search_steps), (Some(true), None));
+        assert!(record.gradient_norm > Some(0.0));
     }
 }
 
@@ -79,6 +80,15 @@ fn the_line_search_shrinks_the_natural_step_by_its_factor() {
         searched.expected_gain,
         full.expected_gain.map(|gain| gain * 0.5_f64.powi(attempts as i32 - 1))
     );
+}
+
+#[test]
+fn a_vine_without_a_branch_changes_nothing() {
+    let overrides = json!({"sampling": "vine", "vine_fraction": 1e-9, "target": "reward_to_go"});
+    let mut agent = agent(Algorithm::Trpo, "CartPole-v1", overrides);
+    let before = agent.policy().parameters();
+    agent.learn(1).unwrap();
+    assert_eq!((agent.history()[0].kl, agent.policy().parameters()), (0.0, before));
 }
 
 #[test]
