@@ -63,7 +63,9 @@ fn iterate(system: &System, b: &Mat<f64>, par: Par) -> Option<Mat<f64>> {
 fn compare(name: &str, next: &[[usize; 4]], gamma: f64, can_factorise: bool) {
     let (size, rng) = (next.len(), &mut Rng::seed_from_u64(0));
     let rewards = Mat::from_fn(size, 1, |_, _| rng.random::<f64>());
-    let start = Mat::from_fn(size, 1, |state, _| f64::from(state == 0));
+    // faer's BiCGSTAB breaks down on a single start state and on a uniform start, so it gets neither.
+    let weights = Mat::from_fn(size, 1, |_, _| rng.random::<f64>());
+    let start = &weights / weights.sum();
     let moves = || {
         next.iter()
             .enumerate()
@@ -99,7 +101,7 @@ fn compare(name: &str, next: &[[usize; 4]], gamma: f64, can_factorise: bool) {
         if can_factorise {
             direct = direct.min(seconds(|| {
                 let factors = system.sp_lu().unwrap();
-                assert!(agrees(&factors.solve(&rewards)) && factors.solve_transpose(&start)[(0, 0)] >= 1.0);
+                assert!(agrees(&factors.solve(&rewards)) && factors.solve_transpose(&start)[(0, 0)] > 0.0);
             }));
         }
         let mut converges = true;
