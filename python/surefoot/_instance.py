@@ -21,7 +21,7 @@ def _restore_attribute_speed(env: gym.Env[Any, Any]) -> None:
     Its fast path needs a dictionary that shares its keys with no other, and `popitem` makes it one.
     """
     if sys.version_info < (3, 13):
-        for attributes in map(vars, layers(env)):
+        for attributes in (layer.__dict__ for layer in layers(env)):
             attributes["_surefoot"] = None
             attributes.popitem()
 
