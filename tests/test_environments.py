@@ -177,3 +177,23 @@ def test_watching_an_environment_leaves_its_attributes_on_the_interpreters_fast_
     sf.PPO(Walker, workers=0).learn(1)
     (read,) = (each.opname for each in dis.get_instructions(Walker.step, adaptive=True) if "ATTR" in each.opname)
     assert read in ("LOAD_ATTR_WITH_HINT", "LOAD_ATTR_INSTANCE_VALUE")
+
+
+@pytest.mark.parametrize("kind", [np.array, list, tuple])
+def test_a_vector_reward_is_refused_with_the_wrapper_that_cures_it(kind):
+    def make():
+        return gym.wrappers.TransformReward(Counter(3), lambda reward: kind([reward, 2.0]))
+
+    with pytest.raises(sf.SurefootError, match=r"reward is a vector.*TransformReward"):
+        sf.PPO(make, workers=0).learn(1)
+    pairs = gym.wrappers.vector.TransformReward(SyncVectorEnv(MIXED), lambda rewards: np.stack([rewards] * 2, 1))
+    with pytest.raises(sf.SurefootError, match="reward is a vector"):
+        sf.PPO(pairs).learn(1)
+    assert sf.PPO(lambda: gym.wrappers.TransformReward(make(), sum), workers=0).learn(1).num_timesteps > 0
+
+
+def test_an_environment_of_the_old_gym_is_refused_with_the_wrapper_that_cures_it():
+    old = type("Old", (type("Env", (), {"__module__": "gym.core"}),), {})
+    for env in (old, old()):
+        with pytest.raises(TypeError, match=r"old Gym package.*shimmy\.GymV21CompatibilityV0"):
+            sf.PPO(env)

@@ -21,6 +21,7 @@ from surefoot._gym_source import GymSource
 from surefoot._modules import Modules
 from surefoot._policy import Acting, Policy
 from surefoot._report import Report
+from surefoot._sb3.call import refuse_sb3_call
 from surefoot._signals import stop_on_sigterm
 from surefoot._sources import EnvLike, Source, open_source
 from surefoot._user_code import BaselineLike, FeaturesLike, bind, split
@@ -60,12 +61,18 @@ class Agent(Acting):
     """The base of every algorithm. Each setting of `surefoot list settings` is a keyword.
 
     `env` is a name (built in, or any Gymnasium id), a function or class that makes an environment, a list of
-    such functions, one `gymnasium.Env` or a `gymnasium.vector.VectorEnv`. Besides the names of the supplied
-    parts, `features` takes φ(obs, action) as a function or an array, `baseline` takes a function of obs,
+    such functions, one `gymnasium.Env`, a `gymnasium.vector.VectorEnv` or SB3's `VecEnv`. Besides the names of the
+    supplied parts, `features` takes φ(obs, action) as a function or an array, `baseline` takes a function of obs,
     and `policy` and `critic` take a `torch.nn.Module`.
     """
 
     algorithm: ClassVar[str] = "policy-gradient"
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        # Here, because `__init__` would refuse SB3's two positional arguments with no word of why.
+        if cls.__init__ is Agent.__init__:
+            refuse_sb3_call(cls.__name__, arguments, keywords)
+        return super().__new__(cls)
 
     def __init__(
         self,

@@ -11,19 +11,23 @@ import numpy as np
 from surefoot import _snapshots
 from surefoot._bytecode import overwritten_by_reset
 from surefoot._checksum import checksum
+from surefoot._sb3.vec_env import VecEnvAdapter
 from surefoot._wrappers import layers
 
-_LOANS: "weakref.WeakSet[BorrowedEnv]" = weakref.WeakSet()
+_BORROWED: "weakref.WeakSet[BorrowedEnv]" = weakref.WeakSet()
 
 
 def members(env: Any) -> list[Any]:
     """The environments inside a vector environment, if they are in this process."""
     base = list(layers(env))[-1]
+    if isinstance(base, VecEnvAdapter):
+        return base.members()
     return list(base.envs) if isinstance(base, gym.vector.SyncVectorEnv) else []
 
 
 def _cores(env: Any) -> set[int]:
-    return {id(list(layers(part))[-1]) for part in (env, *members(env))}
+    cores = [list(layers(part))[-1] for part in (env, *members(env))]
+    return {id(core.innermost if isinstance(core, VecEnvAdapter) else core) for core in cores}
 
 
 def _episode_state(env: Any) -> dict[object, int]:
@@ -46,7 +50,7 @@ class BorrowedEnv:
         #: What training has been seen to change. Anything else that changes is a setting.
         self._moving: set[object] = set()
         self.is_spoiled = False
-        _LOANS.add(self)
+        _BORROWED.add(self)
 
     @contextlib.contextmanager
     def training(self, start_over: Callable[[], object]) -> Iterator[None]:
@@ -70,14 +74,16 @@ class BorrowedEnv:
             self._left = _episode_state(self.env)
 
     def _has_been_played(self, state: dict[object, int]) -> bool:
+        if isinstance(self.env, VecEnvAdapter) and self.env.was_stepped_elsewhere():
+            return True
         return self.is_spoiled or any(state.get(key) != self._left.get(key) for key in self._moving)
 
     def end(self) -> None:
-        _LOANS.discard(self)
+        _BORROWED.discard(self)
 
 
 def is_in_training(env: Any) -> bool:
-    return any(_cores(env) & _cores(borrowed.env) for borrowed in list(_LOANS))
+    return any(_cores(env) & _cores(borrowed.env) for borrowed in list(_BORROWED))
 
 
 def protect_training(envs: list[Any], simulators: list[Any], forever: bool = False) -> Callable[[], None]:
@@ -86,7 +92,7 @@ def protect_training(envs: list[Any], simulators: list[Any], forever: bool = Fal
     An agent that trains in one of them, or in their `simulators`, goes on from a snapshot or with new episodes.
     """
     ends = contextlib.ExitStack()
-    for borrowed in list(_LOANS):
+    for borrowed in list(_BORROWED):
         if any(_cores(env) & _cores(borrowed.env) for env in envs):
             with contextlib.suppress(_snapshots.NoSnapshotError):
                 if not forever:

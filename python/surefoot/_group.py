@@ -20,7 +20,7 @@ from surefoot._reach import Reach
 from surefoot._script_state import ScriptCopy
 from surefoot._spaces import describe_both
 from surefoot._streams import Making
-from surefoot._wrappers import RAW_RETURN, layers, normalizes_observations
+from surefoot._wrappers import RAW_RETURN, layers, normalizes_observations, refuse_old_gym
 
 Env = gym.Env[Any, Any]
 Factory = Callable[[], Env]
@@ -173,6 +173,7 @@ class Group:
             if isinstance(error, TypeError) and "argument" in str(error):
                 raise TypeError(f"the environment cannot be made: {error}") from error
             raise failure(f"making environment {self._first + index}", error, self._hint(index)) from error
+        refuse_old_gym(env)
         if not isinstance(env, gym.Env):
             raise TypeError(f"the function must make a gymnasium.Env, and it made {type(env).__name__}")
         return Made(env, making.has_drawn)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 _Floats: TypeAlias = NDArray[np.float64]
 
 VERSION: str
+VECTOR_REWARD: str
 RUN_FILES: tuple[str, str, str]
 
 def replace_file(path: Path, content: bytes) -> None: ...

@@ -13,7 +13,9 @@ from surefoot._gym_source import GymSource, find_spec
 from surefoot._mdp import FiniteMDP
 from surefoot._policy import PathLike
 from surefoot._recipe import Recipe
+from surefoot._sb3.vec_env import VecEnvAdapter, is_vec_env
 from surefoot._vector import is_vector_env
+from surefoot._wrappers import refuse_old_gym
 
 EnvLike: TypeAlias = (
     str
@@ -69,6 +71,9 @@ def open_source(env: EnvLike, kwargs: dict[str, Any] | None) -> Source:
     kwargs = _env_record.read_options(dict(kwargs or {}))
     if isinstance(env, str):
         return _named(env, kwargs)
+    refuse_old_gym(env)
+    if is_vec_env(env):
+        env = VecEnvAdapter(env)
     if isinstance(env, FiniteMDP | gym.Env) or is_vector_env(env):
         if kwargs:
             raise ValueError("env_kwargs are for making an environment, and this one is made already")
@@ -79,7 +84,7 @@ def open_source(env: EnvLike, kwargs: dict[str, Any] | None) -> Source:
         return python_source(GymSource(Recipe(makers=env, kwargs=kwargs)))
     raise TypeError(
         "env must be a name, a function or class that makes a gymnasium.Env, a list of such functions, "
-        f"a gymnasium.Env, a gymnasium.vector.VectorEnv or a FiniteMDP, not {env!r}"
+        f"a gymnasium.Env, a gymnasium.vector.VectorEnv, SB3's VecEnv or a FiniteMDP, not {env!r}"
     )
 
 

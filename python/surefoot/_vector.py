@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from numpy.typing import NDArray
 
 from surefoot._group import Options, episode_info, failure, picture
-from surefoot._native import SurefootError
+from surefoot._native import VECTOR_REWARD, SurefootError
 from surefoot._spaces import describe_both
 
 _TERMINATED, _TRUNCATED, _DUMMY = np.uint8(1), np.uint8(2), np.uint8(4)
@@ -163,7 +163,10 @@ class VectorGroup:
         """The observations to act on next, the rewards, whether there are masks, and what has ended or begun."""
         observations, rewards, terminated, truncated, infos = self._call(self._env.step, actions)
         self._infos = self._step_infos = infos
-        rewards, endings = np.asarray(rewards, np.float64).reshape(self._ended.shape), None
+        rewards, endings = np.asarray(rewards, np.float64), None
+        if rewards.size > self._ended.size:
+            raise SurefootError(f"the vector environment: {VECTOR_REWARD}")
+        rewards = rewards.reshape(self._ended.shape)
         # Each call into NumPy takes as long as the policy does, and most steps end nothing.
         if self._any_ended or np.count_nonzero(terminated) or np.count_nonzero(truncated):
             codes = np.asarray(terminated, bool) * _TERMINATED | np.asarray(truncated, bool) * _TRUNCATED

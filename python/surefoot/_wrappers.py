@@ -62,6 +62,16 @@ def refuse_normalized_observations() -> ValueError:
     )
 
 
+def refuse_old_gym(env: object) -> None:
+    """Refuses an environment of Gym, which Gymnasium has replaced, and names the wrapper for its version."""
+    if any(kind.__module__ == "gym.core" and kind.__name__ == "Env" for kind in type(env).__mro__):
+        raise TypeError(
+            f"{type(env).__name__} is an environment of the old Gym package, and not of Gymnasium: pip install shimmy, "
+            "and wrap it in shimmy.GymV21CompatibilityV0(env=env), or in GymV26CompatibilityV0 if its step returns "
+            "five values"
+        )
+
+
 class RawRewards:
     """Steps an environment, and notes the rewards that go into its `NormalizeReward`."""
 

@@ -164,10 +164,7 @@ impl GymEnvs {
             return Err(PyValueError::new_err(message));
         }
         let item = |index| values.get_borrowed_item(index);
-        let reward = item(1)?;
-        let reward = reward
-            .extract()
-            .or_else(|error: PyErr| reward.call_method0("item").map_err(|_| error)?.extract())?;
+        let reward = read_reward(&item(1)?.to_owned())?;
         let mut status = Status::from_flags(item(2)?.is_truthy()?, item(3)?.is_truthy()?);
         let py = values.py();
         if self.reads_lives
@@ -190,6 +187,23 @@ impl GymEnvs {
             .call_method1("misbehaviour", (env, method, error.into_value(py)))
             .map_or_else(|error| error, PyErr::from_value)
     }
+}
+
+/// The error for a reward of several values, and the way out.
+pub const VECTOR_REWARD: &str = "the reward is a vector, and learning needs one number: weight its terms with \
+    mo_gymnasium.wrappers.LinearReward or gymnasium.wrappers.TransformReward";
+
+/// A number, or an array that holds one.
+fn read_reward(reward: &Bound<PyAny>) -> PyResult<f64> {
+    reward.extract().or_else(|error: PyErr| match reward.call_method0("item") {
+        Ok(number) => number.extract(),
+        Err(_)
+            if reward.len().is_ok_and(|len| len > 1) && !reward.is_instance_of::<pyo3::types::PyString>() =>
+        {
+            Err(PyValueError::new_err(VECTOR_REWARD))
+        }
+        Err(_) => Err(error),
+    })
 }
 
 impl Member {

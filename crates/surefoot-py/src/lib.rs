@@ -51,6 +51,9 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_export]
+    const VECTOR_REWARD: &str = crate::envs::VECTOR_REWARD;
+
     /// The config, the checkpoint and the policy.
     #[pymodule_export]
     const RUN_FILES: (&str, &str, &str) = (run::CONFIG_FILE, run::CHECKPOINT_FILE, run::POLICY_FILE);
