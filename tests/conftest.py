@@ -1,9 +1,14 @@
+import signal
+
 import gymnasium as gym
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# A shell starts a background job with Ctrl-C ignored, and the runs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # The oldest supported Gymnasium has this task under its earlier id.
 if "Taxi-v4" not in gym.registry:
